@@ -1,1 +1,9 @@
+//! The `throttlelab` program as a library, for its tests and benchmarks. It is no stable interface.
 
+pub mod commands;
+pub mod exit;
+pub mod experiment;
+pub mod metric;
+pub mod results;
+pub mod stats;
+pub mod terminal;

@@ -1,1 +1,2 @@
-
+mod machine;
+pub use machine::{Costs, Kernel, Machine};

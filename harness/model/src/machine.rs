@@ -1,0 +1,120 @@
+//! What the model knows about a host.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos};
+
+/// A kernel release, which decides the rules that differ between generations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Kernel(pub u32, pub u32);
+
+impl Kernel {
+    /// From 6.12 a sleeper that is ahead stays queued until the others catch up.
+    pub(crate) fn delays_dequeue(self) -> bool {
+        self >= Kernel(6, 12)
+    }
+
+    /// From 6.18 a task on a throttled CPU finishes its kernel work before it stops.
+    pub(crate) fn throttles_tasks(self) -> bool {
+        self >= Kernel(6, 18)
+    }
+
+    /// From 7.1 a timer of its own ends a turn on a shared CPU; before, the next tick did.
+    pub(crate) fn has_hrtick(self) -> bool {
+        self >= Kernel(7, 1)
+    }
+
+    /// From 7.2 only a running task draws a whole slice.
+    pub(crate) fn draws_lazily(self) -> bool {
+        self >= Kernel(7, 2)
+    }
+}
+
+impl FromStr for Kernel {
+    type Err = std::num::ParseIntError;
+
+    /// Reads the first two numbers of a release such as `6.12.9-amd64`.
+    fn from_str(release: &str) -> Result<Self, Self::Err> {
+        let mut numbers = release.split(|c: char| !c.is_ascii_digit());
+        Ok(Self(numbers.next().unwrap_or("").parse()?, numbers.next().unwrap_or("").parse()?))
+    }
+}
+
+impl fmt::Display for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// What the host charges for the operations around the work itself. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Costs {
+    /// CPU time of switching from one thread to another.
+    pub switch: Nanos,
+    /// CPU time that a thread pays on top when it wakes on an idle CPU.
+    pub idle_exit: Nanos,
+    /// Time, not charged, from a wake-up until an idle CPU runs the thread.
+    pub wake_latency: Nanos,
+    /// CPU time of waking a thread on another CPU.
+    pub wake: Nanos,
+    /// CPU time of arming and cancelling the timer of a sleep.
+    pub timer: Nanos,
+    /// CPU time of one send or receive on a socket.
+    pub socket: Nanos,
+    /// CPU time of starting and ending a thread.
+    pub spawn: Nanos,
+    /// CPU time of taking and finishing one request.
+    pub request: Nanos,
+    /// What a request costs on top while other CPUs use the same queue.
+    pub contention: Nanos,
+    /// How often the thread that asked for the lock gets it ahead of longer waiters, 0 to 1.
+    pub requester_wins: f64,
+    /// Resident bytes of a worker process, and of each thread in it.
+    pub process_memory: u64,
+    pub thread_memory: u64,
+}
+
+impl Default for Costs {
+    /// Round figures for a current x86 virtual machine.
+    fn default() -> Self {
+        Self {
+            switch: 1_000,
+            idle_exit: 3_000,
+            wake_latency: 10_000,
+            wake: 2_000,
+            timer: 2_000,
+            socket: 1_000,
+            spawn: 30_000,
+            request: 150,
+            contention: 300,
+            requester_wins: 0.9,
+            process_memory: 5 << 20,
+            thread_memory: 12 << 10,
+        }
+    }
+}
+
+/// The host parameters of a prediction. Times are in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub kernel: Kernel,
+    /// CPUs online, which sets the length of a turn whatever the cpuset is.
+    pub online_cpus: usize,
+    pub tick: Nanos,
+    /// `sched_cfs_bandwidth_slice_us`.
+    pub slice: Nanos,
+    pub costs: Costs,
+}
+
+impl Machine {
+    pub const DEFAULT_TICK: Nanos = 4 * MILLISECOND;
+    pub const DEFAULT_SLICE: Nanos = 5 * MILLISECOND;
+
+    /// How long a thread keeps a shared CPU: EEVDF's base slice, or CFS's least granularity.
+    pub(crate) fn turn(&self) -> Nanos {
+        let base = if self.kernel >= Kernel(6, 15) { 700 } else { 750 } * MICROSECOND;
+        base * (1 + u64::from(self.online_cpus.clamp(1, 8).ilog2()))
+    }
+}

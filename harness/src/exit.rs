@@ -1,0 +1,40 @@
+//! Exit codes, and the error that selects "bad input".
+
+/// How a command ended, short of an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Done,
+    GateFailed,
+    /// The host cannot do this, or the run broke.
+    Broken,
+    Inconclusive,
+    Signal(u8),
+}
+
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::GateFailed => 1,
+            Self::Broken => 3,
+            Self::Inconclusive => 4,
+            Self::Signal(number) => 128 + number,
+        }
+    }
+}
+
+/// A fault in what the user gave, with its place and cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);
+
+impl BadInput {
+    pub fn at(place: impl std::fmt::Display, cause: impl std::fmt::Display) -> Self {
+        Self(format!("{place}: {cause}"))
+    }
+}
+
+/// Bad input exits with 2; any other error means that the host or the run failed.
+pub fn code_of(error: &anyhow::Error) -> u8 {
+    if error.chain().any(|cause| cause.is::<BadInput>()) { 2 } else { Exit::Broken.code() }
+}

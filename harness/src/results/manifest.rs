@@ -1,0 +1,102 @@
+//! `manifest.json`: all that is needed to understand and repeat a run.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use throttlelab_model::Machine;
+
+use crate::experiment::Experiment;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format_version: u32,
+    pub program_version: String,
+    /// 1 or 2; `None` for a prediction.
+    pub cgroup_version: Option<u8>,
+    /// How workers were kept on their CPUs: `cpuset` or `affinity`.
+    pub confinement: Option<String>,
+    pub command: Vec<String>,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub seed: u64,
+    pub shard: Option<Shard>,
+    pub precision: Option<Precision>,
+    pub host: Host,
+    pub calibration: Calibration,
+    /// For a merged run: the calibration that each shard's trials used, in shard order.
+    #[serde(default)]
+    pub shard_calibrations: Vec<Calibration>,
+    pub experiments: Vec<Experiment>,
+}
+
+/// Part `index` of `count`, counted from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+/// Repeat each point until its interval is this narrow, or the budget is spent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Precision {
+    /// Half the interval's width, as a share of the mean.
+    pub relative: f64,
+    pub budget_s: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub kernel: String,
+    pub cpu: Option<String>,
+    pub online_cpus: usize,
+    /// The CPUs that the run could use, such as `0-7`.
+    pub usable_cpus: String,
+    pub tick_hz: u64,
+    pub slice_us: Option<u64>,
+    pub governor: Option<String>,
+    pub virtualisation: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Calibration {
+    /// Iterations of the work loop in a second; `None` where nothing was timed and costs are defaults.
+    pub iterations_per_s: Option<f64>,
+    pub machine: Machine,
+    /// By the value of the key `python`.
+    pub interpreters: BTreeMap<String, Interpreter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interpreter {
+    pub version: String,
+    pub iterations_per_s: f64,
+}
+
+/// One trial of the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot {
+    /// An index into [`Manifest::experiments`].
+    pub experiment: usize,
+    pub point: usize,
+    pub repetition: usize,
+}
+
+impl Manifest {
+    /// The trials that this run, or this shard of it, has to take. A shard gets every
+    /// `count`-th trial, so each point is spread over the shards and not tied to one host.
+    pub fn slots(&self) -> Vec<Slot> {
+        let mut slots = Vec::new();
+        for (experiment, described) in self.experiments.iter().enumerate() {
+            for (point, at) in described.points.iter().enumerate() {
+                if self.cgroup_version.is_some() && at.predicted_only.is_none() {
+                    let repetitions = at.settings.number("repetitions").unwrap_or(1.0) as usize;
+                    slots.extend((0..repetitions).map(|repetition| Slot { experiment, point, repetition }));
+                }
+            }
+        }
+        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 1, count: 1 });
+        slots.into_iter().skip(index - 1).step_by(count).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Writing and reading a results folder. No file is ever left half written.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{Detail, FORMAT_VERSION, Manifest, Run, Timeline, Trial, TrialDetail, trials_csv};
+use crate::exit::BadInput;
+
+pub const MANIFEST: &str = "manifest.json";
+pub const TRIALS: &str = "trials.csv";
+const DETAILS: &str = "details.jsonl";
+const PREDICTIONS: &str = "predictions.jsonl";
+const TIMELINES: &str = "timelines.jsonl";
+
+/// Makes sure that `dir` exists, holds nothing that a run could overwrite, and can be written.
+pub fn claim(dir: &Path) -> Result<(), BadInput> {
+    let refused =
+        |cause: &dyn std::fmt::Display| BadInput::at(format_args!("--out {}", dir.display()), cause);
+    let unwritable = |error: io::Error| refused(&format_args!("{error}; name a folder that can be written"));
+    fs::create_dir_all(dir).map_err(unwritable)?;
+    if fs::read_dir(dir).map_err(unwritable)?.next().is_some() {
+        return Err(refused(&"it is not empty; name a new folder, or finish the run in it with --resume"));
+    }
+    tempfile::tempfile_in(dir).map(drop).map_err(unwritable)
+}
+
+/// Replaces a file in one step.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let partial = path.with_added_extension("partial");
+    fs::write(&partial, bytes)
+        .and_then(|()| fs::rename(&partial, path))
+        .inspect_err(|_| drop(fs::remove_file(&partial)))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Appends with one write, and takes back what a full disk let through.
+fn append(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let mut file = File::options().append(true).open(path)?;
+        let length = file.metadata()?.len();
+        file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn json_lines<'a, T: Serialize + 'a>(items: impl IntoIterator<Item = &'a T>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for item in items {
+        serde_json::to_writer(&mut bytes, item)?;
+        bytes.push(b'\n');
+    }
+    Ok(bytes)
+}
+
+fn read_json_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>, BadInput> {
+    let bytes = fs::read(path).map_err(|error| BadInput::at(path.display(), error))?;
+    let items = serde_json::Deserializer::from_slice(&bytes).into_iter();
+    items.collect::<Result<_, _>>().map_err(|error| BadInput::at(path.display(), error))
+}
+
+pub fn read_manifest(dir: &Path) -> Result<Manifest, BadInput> {
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        format_version: u32,
+    }
+    let path = dir.join(MANIFEST);
+    let refused = |cause: &dyn std::fmt::Display| BadInput::at(path.display(), cause);
+    let bytes =
+        fs::read(&path).map_err(|error| refused(&format_args!("{error}; is this a results folder?")))?;
+    let Versioned { format_version } = serde_json::from_slice(&bytes).map_err(|error| refused(&error))?;
+    if format_version > FORMAT_VERSION {
+        return Err(refused(&format_args!(
+            "format_version {format_version} is newer than this program reads ({FORMAT_VERSION}); upgrade throttlelab"
+        )));
+    }
+    serde_json::from_slice(&bytes).map_err(|error| refused(&error))
+}
+
+impl Run {
+    pub fn open(dir: impl Into<PathBuf>) -> Result<Self, BadInput> {
+        let dir = dir.into();
+        let manifest = read_manifest(&dir)?;
+        Ok(Self {
+            trials: trials_csv::read(&dir.join(TRIALS), &manifest)?,
+            details: read_json_lines(&dir.join(DETAILS))?,
+            predictions: read_json_lines(&dir.join(PREDICTIONS))?,
+            timelines: read_json_lines(&dir.join(TIMELINES))?,
+            manifest,
+            dir,
+        })
+    }
+
+    /// Writes all raw data. The manifest goes last, so a folder that has one can be opened.
+    pub fn save(&self) -> Result<()> {
+        let mut trials = trials_csv::header()?;
+        for trial in &self.trials {
+            trials.extend(trials_csv::row(&self.manifest, trial)?);
+        }
+        write_whole(&self.dir.join(TRIALS), &trials)?;
+        write_whole(&self.dir.join(DETAILS), &json_lines(&self.details)?)?;
+        write_whole(&self.dir.join(PREDICTIONS), &json_lines(&self.predictions)?)?;
+        write_whole(&self.dir.join(TIMELINES), &json_lines(&self.timelines)?)?;
+        write_whole(&self.dir.join(MANIFEST), &serde_json::to_vec_pretty(&self.manifest)?)
+    }
+
+    /// Stores a finished trial. Its row goes last: that is what marks it as done.
+    pub fn add_trial(&mut self, trial: Trial, detail: Detail) -> Result<()> {
+        let Trial { experiment, point, repetition, attempt, .. } = trial;
+        let detail = TrialDetail { experiment, point, repetition, attempt, detail };
+        append(&self.dir.join(DETAILS), &json_lines([&detail])?)?;
+        append(&self.dir.join(TRIALS), &trials_csv::row(&self.manifest, &trial)?)?;
+        self.details.push(detail);
+        self.trials.push(trial);
+        Ok(())
+    }
+
+    pub fn add_timeline(&mut self, timeline: Timeline) -> Result<()> {
+        append(&self.dir.join(TIMELINES), &json_lines([&timeline])?)?;
+        self.timelines.push(timeline);
+        Ok(())
+    }
+}
