@@ -1,0 +1,174 @@
+//! The kernel's cumulative counters of a group.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::layout::Layout;
+use crate::{Error, ParseError, Result, file};
+
+/// One reading. What the kernel does not offer is `None`, never 0.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counters {
+    pub usage: Option<Duration>,
+    pub nr_periods: Option<u64>,
+    pub nr_throttled: Option<u64>,
+    /// Summed over CPUs, so it can exceed wall time.
+    pub throttled: Option<Duration>,
+    pub nr_bursts: Option<u64>,
+    pub burst: Option<Duration>,
+    pub pressure_some: Option<Duration>,
+    pub pressure_full: Option<Duration>,
+}
+
+macro_rules! combine {
+    ($a:expr, $b:expr, |$x:ident, $y:ident| $value:expr) => {
+        combine!($a, $b, |$x, $y| $value;
+            usage, nr_periods, nr_throttled, throttled, nr_bursts, burst, pressure_some, pressure_full)
+    };
+    ($a:expr, $b:expr, |$x:ident, $y:ident| $value:expr; $($field:ident),*) => {
+        Counters { $($field: { let ($x, $y) = ($a.$field, $b.$field); $value }),* }
+    };
+}
+
+impl Counters {
+    /// The growth since `earlier`. A counter that went backwards is `None`.
+    pub fn since(&self, earlier: &Self) -> Self {
+        combine!(self, earlier, |now, then| now.zip(then).and_then(|(now, then)| now.checked_sub(then)))
+    }
+
+    /// Parses one `cpu.stat`, in the units of cgroup v1 or v2, and any `cpu.pressure` lines beside it.
+    pub fn parse(text: &str) -> Result<Self, ParseError> {
+        match Self::parse_snapshots(text)?[..] {
+            [only] => Ok(only),
+            ref several => {
+                Err(ParseError(format!("expected one snapshot of cpu.stat, found {}", several.len())))
+            }
+        }
+    }
+
+    /// Parses one or more snapshots in a row: a key that repeats starts the next one.
+    /// Lines with unknown keys are ignored.
+    pub fn parse_snapshots(text: &str) -> Result<Vec<Self>, ParseError> {
+        let mut snapshots: Vec<Self> = Vec::new();
+        for (index, line) in text.lines().enumerate() {
+            let entry =
+                Self::parse_line(line).map_err(|cause| ParseError(format!("line {}: {cause}", index + 1)))?;
+            let Some(entry) = entry else { continue };
+            match snapshots.last_mut() {
+                Some(current) if !current.overlaps(&entry) => *current = current.or(&entry),
+                _ => snapshots.push(entry),
+            }
+        }
+        if snapshots.is_empty() {
+            return Err(ParseError("found no cpu.stat counter, such as nr_periods or usage_usec".to_owned()));
+        }
+        Ok(snapshots)
+    }
+
+    fn parse_line(line: &str) -> Result<Option<Self>, String> {
+        let mut words = line.trim_start_matches('\u{feff}').split_whitespace();
+        let Some(key) = words.next() else { return Ok(None) };
+        let value = match key {
+            "some" | "full" => match words.find_map(|word| word.strip_prefix("total=")) {
+                Some(total) => total,
+                None => return Ok(None),
+            },
+            _ => words.next().unwrap_or_default(),
+        };
+        let count =
+            || value.parse().map(Some).map_err(|_| format!("{key} needs a whole number, not {value:?}"));
+        let micros = || count().map(|count| count.map(Duration::from_micros));
+        let nanos = || count().map(|count| count.map(Duration::from_nanos));
+        let mut entry = Self::default();
+        match key {
+            "usage_usec" => entry.usage = micros()?,
+            "nr_periods" => entry.nr_periods = count()?,
+            "nr_throttled" => entry.nr_throttled = count()?,
+            "throttled_usec" => entry.throttled = micros()?,
+            "throttled_time" => entry.throttled = nanos()?,
+            "nr_bursts" => entry.nr_bursts = count()?,
+            "burst_usec" => entry.burst = micros()?,
+            "burst_time" => entry.burst = nanos()?,
+            "some" => entry.pressure_some = micros()?,
+            "full" => entry.pressure_full = micros()?,
+            _ => return Ok(None),
+        }
+        Ok(Some(entry))
+    }
+
+    fn or(&self, other: &Self) -> Self {
+        combine!(self, other, |own, other| own.or(other))
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        combine!(self, other, |own, other| own.and(other)) != Self::default()
+    }
+}
+
+impl FromStr for Counters {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        Self::parse(text)
+    }
+}
+
+/// A group's counter files, kept open so that a reading costs one system call for each.
+#[derive(Debug)]
+pub(crate) struct CounterFiles {
+    keyed: Vec<OpenFile>,
+    cpuacct_usage: Option<OpenFile>,
+}
+
+impl CounterFiles {
+    pub(crate) fn open(layout: &Layout) -> Result<Self> {
+        let mut keyed = Vec::new();
+        for group in [Some(&layout.cpu), layout.unified.as_ref()].into_iter().flatten() {
+            keyed.push(OpenFile::open(&group.path.join("cpu.stat")));
+            keyed.push(OpenFile::open(&group.path.join("cpu.pressure")));
+        }
+        let keyed: Vec<_> = keyed.into_iter().flatten().collect();
+        if keyed.is_empty() {
+            return Err(Error::NotAGroup(layout.cpu.path.clone()));
+        }
+        let cpuacct_usage =
+            layout.cpuacct.as_ref().and_then(|group| OpenFile::open(&group.path.join("cpuacct.usage")));
+        Ok(Self { keyed, cpuacct_usage })
+    }
+
+    pub(crate) fn read(&self) -> Result<Counters> {
+        let mut counters = Counters::default();
+        for file in &self.keyed {
+            counters = counters.or(&file.read()?);
+        }
+        if let (None, Some(file)) = (counters.usage, &self.cpuacct_usage) {
+            counters.usage = Some(Duration::from_nanos(file.read()?));
+        }
+        Ok(counters)
+    }
+}
+
+#[derive(Debug)]
+struct OpenFile {
+    path: PathBuf,
+    file: File,
+}
+
+impl OpenFile {
+    /// `None` where the kernel lacks the file. With pressure switched off, older kernels have the
+    /// file and fail the read.
+    fn open(path: &Path) -> Option<Self> {
+        let file = File::open(path).ok()?;
+        file.read_at(&mut [0], 0).ok()?;
+        Some(Self { path: path.to_owned(), file })
+    }
+
+    fn read<T: FromStr<Err: std::fmt::Display>>(&self) -> Result<T> {
+        let mut buffer = [0; 2048];
+        let length = self.file.read_at(&mut buffer, 0).map_err(Error::io("read", &self.path))?;
+        file::parse(&self.path, &String::from_utf8_lossy(&buffer[..length]))
+    }
+}

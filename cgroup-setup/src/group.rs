@@ -1,0 +1,137 @@
+//! One group of a run.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sched::sched_setaffinity;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use nix::unistd::{Pid, getpid, getppid};
+
+use crate::counters::CounterFiles;
+use crate::layout::{Layout, Version};
+use crate::site::Parent;
+use crate::{Counters, CpuSet, Error, Limits, Result, file, limits, members};
+
+/// A group made by [`crate::Site::create`]. Dropping it kills its processes and removes it.
+#[derive(Debug)]
+pub struct Group {
+    period: Duration,
+    cpus: CpuSet,
+    counters: CounterFiles,
+    directories: Directories,
+    parent: Arc<Parent>,
+}
+
+/// Removes the directories when dropped, also those of a group that was only half made.
+#[derive(Debug)]
+struct Directories {
+    layout: Layout,
+    removed: bool,
+}
+
+impl Directories {
+    fn remove(&mut self) -> Result<()> {
+        self.removed = true;
+        self.layout.nodes().into_iter().try_for_each(members::destroy)
+    }
+}
+
+impl Drop for Directories {
+    fn drop(&mut self) {
+        if !self.removed {
+            // The site tries again when it closes.
+            let _ = self.remove();
+        }
+    }
+}
+
+impl Group {
+    pub(crate) fn create(parent: Arc<Parent>, name: &str, limits: &Limits) -> Result<Self> {
+        let directories =
+            Directories { layout: parent.layout.map(|node| node.at(node.path.join(name))), removed: false };
+        let layout = &directories.layout;
+        layout.nodes().into_iter().try_for_each(|node| file::create_group(&node.path))?;
+        if parent.threaded {
+            file::write(&layout.cpu.path.join("cgroup.type"), "threaded")?;
+        }
+        if !limits::quota_file(&layout.cpu.path, layout.cpu.version).exists() {
+            return Err(Error::NoBandwidthControl);
+        }
+        limits::set_weight(&layout.cpu, limits.weight)?;
+        if let Some(cpuset) = &layout.cpuset {
+            limits::set_cpus(cpuset, &limits.cpus)?;
+        }
+        let counters = CounterFiles::open(layout)?;
+        let group = Self { period: limits.period, cpus: limits.cpus.clone(), counters, directories, parent };
+        group.set_quota(limits.quota, limits.burst)?;
+        Ok(group)
+    }
+
+    /// The group's directory in the hierarchy of the cpu controller.
+    pub fn path(&self) -> &Path {
+        &self.directories.layout.cpu.path
+    }
+
+    /// Starts `command` inside the group, in a process group of its own.
+    ///
+    /// The kernel kills the child when the *thread* that called this ends.
+    pub fn spawn(&self, command: &mut Command) -> Result<Child> {
+        let mut entrances = Vec::new();
+        for node in self.directories.layout.nodes() {
+            // The child has one thread, and moving a thread spares the wait for an RCU grace period.
+            let path = node.path.join(if node.version == Version::V1 { "tasks" } else { "cgroup.procs" });
+            entrances.push(File::options().write(true).open(&path).map_err(Error::io("open", &path))?);
+        }
+        let mask = self.cpus.mask()?;
+        let supervisor = getpid();
+        let enter = move || -> io::Result<()> {
+            prctl::set_pdeathsig(Signal::SIGKILL)?;
+            if getppid() != supervisor {
+                return Err(Errno::ESRCH.into());
+            }
+            entrances.iter().try_for_each(|mut entrance| entrance.write_all(b"0"))?;
+            // Also inside a cpuset, where the child would keep a narrower mask that it inherited.
+            Ok(sched_setaffinity(Pid::from_raw(0), &mask)?)
+        };
+        // SAFETY: between fork and exec `enter` only makes system calls; it neither allocates nor locks.
+        unsafe { command.pre_exec(enter) };
+        command.process_group(0).spawn().map_err(|cause| Error::Spawn {
+            program: command.get_program().to_string_lossy().into_owned(),
+            cause,
+        })
+    }
+
+    /// Changes the quota of the live group, and reads it back. `None` lifts it, with the burst.
+    pub fn set_quota(&self, quota: Option<Duration>, burst: Duration) -> Result<()> {
+        if let Some(quota) = quota {
+            self.parent.check_ancestors(Some(quota.div_duration_f64(self.period)), self.cpus.len())?;
+        }
+        limits::set_bandwidth(&self.directories.layout.cpu, quota, self.period, burst)
+    }
+
+    pub fn counters(&self) -> Result<Counters> {
+        self.counters.read()
+    }
+
+    /// The group's processes, in ascending order.
+    pub fn pids(&self) -> Result<Vec<u32>> {
+        members::all(self.path())
+    }
+
+    /// Sends SIGKILL to every process in the group. The caller still reaps its own children.
+    pub fn kill(&self) -> Result<()> {
+        members::kill(self.path())
+    }
+
+    /// Lifts the quota, kills every process, waits until they are gone and removes the group.
+    pub fn remove(mut self) -> Result<()> {
+        self.directories.remove()
+    }
+}

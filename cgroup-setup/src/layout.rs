@@ -1,0 +1,154 @@
+//! Where a group's files are. On cgroup v2 that is one directory; on v1 and hybrid hosts, one in
+//! each of several hierarchies.
+
+use std::path::{Path, PathBuf};
+
+use procfs::ProcError;
+use procfs::process::{MountInfo, Process};
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Version {
+    V1 = 1,
+    V2 = 2,
+}
+
+/// A group's directory in one hierarchy.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub(crate) path: PathBuf,
+    pub(crate) mount: PathBuf,
+    pub(crate) version: Version,
+}
+
+impl Node {
+    /// This group, then its ancestors as far up as they are mounted.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = &Path> {
+        self.path.ancestors().take_while(|group| group.starts_with(&self.mount))
+    }
+
+    pub(crate) fn at(&self, path: PathBuf) -> Self {
+        Self { path, mount: self.mount.clone(), version: self.version }
+    }
+
+    /// The path below the mount point.
+    pub(crate) fn relative(&self) -> &Path {
+        self.path.strip_prefix(&self.mount).unwrap_or(&self.path)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Layout {
+    /// In the hierarchy that has the cpu controller.
+    pub(crate) cpu: Node,
+    pub(crate) cpuset: Option<Node>,
+    /// Where `cpu` is on v1: a v2 group, which counts usage and pressure without any controller.
+    pub(crate) unified: Option<Node>,
+    /// Where `cpu` is on v1: the other source of usage.
+    pub(crate) cpuacct: Option<Node>,
+}
+
+impl Layout {
+    pub(crate) fn own() -> Result<Self> {
+        Self::of(&Process::myself().map_err(Error::Proc)?)
+    }
+
+    pub(crate) fn of_pid(pid: u32) -> Result<Self> {
+        match Process::new(pid.cast_signed()) {
+            Ok(process) => Self::of(&process),
+            Err(ProcError::NotFound(_)) => Err(Error::NoProcess(pid)),
+            Err(cause) => Err(Error::Proc(cause)),
+        }
+    }
+
+    fn of(process: &Process) -> Result<Self> {
+        let memberships = process.cgroups().map_err(Error::Proc)?.0;
+        let mounts = visible_mounts()?;
+        let find = |controller: Option<&str>| {
+            let membership = memberships.iter().find(|membership| match controller {
+                Some(name) => membership.controllers.iter().any(|bound| bound == name),
+                None => membership.hierarchy == 0,
+            })?;
+            locate(&mounts, controller, Path::new(&membership.pathname))
+        };
+        let (cpuset, unified) = (find(Some("cpuset")), find(None));
+        Ok(match find(Some("cpu")) {
+            Some(cpu) => Self { cpu, cpuset, unified, cpuacct: find(Some("cpuacct")) },
+            None => {
+                let cpu = unified.ok_or(Error::NotMounted)?;
+                Self { cpuset: cpuset.or_else(|| Some(cpu.clone())), cpu, unified: None, cpuacct: None }
+            }
+        })
+    }
+
+    /// Each directory once, even where controllers are mounted together. `cpu` comes first.
+    pub(crate) fn nodes(&self) -> Vec<&Node> {
+        let mut nodes = vec![&self.cpu];
+        for node in [&self.cpuset, &self.unified, &self.cpuacct].into_iter().flatten() {
+            if !nodes.contains(&node) {
+                nodes.push(node);
+            }
+        }
+        nodes
+    }
+
+    pub(crate) fn map(&self, change: impl Fn(&Node) -> Node) -> Self {
+        Self {
+            cpu: change(&self.cpu),
+            cpuset: self.cpuset.as_ref().map(&change),
+            unified: self.unified.as_ref().map(&change),
+            cpuacct: self.cpuacct.as_ref().map(&change),
+        }
+    }
+
+    /// Drops those of the optional hierarchies that `keep` rejects.
+    pub(crate) fn retain(&mut self, keep: impl Fn(&Node) -> bool) {
+        for node in [&mut self.cpuset, &mut self.unified, &mut self.cpuacct] {
+            node.take_if(|node| !keep(node));
+        }
+    }
+
+    /// The existing group that a user means by `path`: a directory in one of the hierarchies, or a
+    /// name as `/proc/PID/cgroup` gives it.
+    pub(crate) fn resolve(&self, path: &Path) -> Result<Node> {
+        let below_mount = self.cpu.mount.join(path.strip_prefix("/").unwrap_or(path));
+        [path, &below_mount]
+            .into_iter()
+            .filter_map(|candidate| candidate.canonicalize().ok().filter(|real| real.is_dir()))
+            .find_map(|real| {
+                self.nodes().into_iter().find(|node| real.starts_with(&node.mount)).map(|node| node.at(real))
+            })
+            .ok_or_else(|| Error::NotAGroup(path.to_owned()))
+    }
+}
+
+/// The mounts that no later mount hides.
+fn visible_mounts() -> Result<Vec<MountInfo>> {
+    let mut visible: Vec<MountInfo> = Vec::new();
+    for mount in Process::myself().and_then(|own| own.mountinfo()).map_err(Error::Proc)? {
+        visible.retain(|earlier| earlier.mount_point != mount.mount_point);
+        if mount.fs_type.starts_with("cgroup") {
+            visible.push(mount);
+        }
+    }
+    Ok(visible)
+}
+
+/// Finds `group` in the v1 hierarchy of `controller`, or with `None` in the v2 hierarchy. A
+/// container may have only its own subtree mounted; the widest view shows the most ancestors.
+fn locate(mounts: &[MountInfo], controller: Option<&str>, group: &Path) -> Option<Node> {
+    let mount = mounts
+        .iter()
+        .filter(|mount| match controller {
+            Some(name) => mount.fs_type == "cgroup" && mount.super_options.contains_key(name),
+            None => mount.fs_type == "cgroup2",
+        })
+        .filter(|mount| group.strip_prefix(&mount.root).is_ok_and(|below| !below.starts_with("..")))
+        .min_by_key(|mount| mount.root.len())?;
+    Some(Node {
+        path: mount.mount_point.iter().chain(group.strip_prefix(&mount.root).ok()?).collect(),
+        mount: mount.mount_point.clone(),
+        version: if controller.is_some() { Version::V1 } else { Version::V2 },
+    })
+}

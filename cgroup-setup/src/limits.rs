@@ -1,0 +1,162 @@
+//! CPU limits, and the files that hold them on cgroup v1 and v2.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::layout::{Node, Version};
+use crate::{CpuSet, Error, Result, file};
+
+/// What a group may use.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Limits {
+    /// CPU time in each period; `None` is no limit.
+    pub quota: Option<Duration>,
+    pub period: Duration,
+    pub burst: Duration,
+    /// On the scale of `cpu.weight`: 1 to 10000, by default 100.
+    pub weight: u32,
+    pub cpus: CpuSet,
+}
+
+impl Limits {
+    /// The kernel's defaults, on `cpus`.
+    pub fn unlimited(cpus: CpuSet) -> Self {
+        Self { quota: None, period: Duration::from_millis(100), burst: Duration::ZERO, weight: 100, cpus }
+    }
+
+    /// The quota in cores.
+    pub fn cores(&self) -> Option<f64> {
+        self.quota.map(|quota| quota.div_duration_f64(self.period))
+    }
+}
+
+/// A quota found on an existing group.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Bandwidth {
+    /// The group that sets it.
+    pub group: PathBuf,
+    pub quota: Duration,
+    pub period: Duration,
+    pub burst: Duration,
+}
+
+impl Bandwidth {
+    pub fn cores(&self) -> f64 {
+        self.quota.div_duration_f64(self.period)
+    }
+
+    /// The tightest quota of `node` and the ancestors that can be seen; of equals, the innermost.
+    pub(crate) fn tightest(node: &Node) -> Result<Option<Self>> {
+        let found =
+            node.ancestors().map(|group| Self::read(group, node.version)).collect::<Result<Vec<_>>>()?;
+        Ok(found.into_iter().flatten().min_by(|a, b| a.cores().total_cmp(&b.cores())))
+    }
+
+    fn read(group: &Path, version: Version) -> Result<Option<Self>> {
+        let path = quota_file(group, version);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let text = file::read(&path)?;
+        let (quota, period) = text.split_once(' ').unwrap_or((&text, ""));
+        if quota == no_quota(version) {
+            return Ok(None);
+        }
+        let period = match version {
+            Version::V1 => file::read_value(&group.join("cpu.cfs_period_us"))?,
+            Version::V2 => file::parse(&path, period)?,
+        };
+        let burst = burst_file(group, version);
+        Ok(Some(Self {
+            group: group.to_owned(),
+            quota: Duration::from_micros(file::parse(&path, quota)?),
+            period: Duration::from_micros(period),
+            burst: Duration::from_micros(if burst.exists() { file::read_value(&burst)? } else { 0 }),
+        }))
+    }
+}
+
+pub(crate) fn quota_file(group: &Path, version: Version) -> PathBuf {
+    group.join(match version {
+        Version::V1 => "cpu.cfs_quota_us",
+        Version::V2 => "cpu.max",
+    })
+}
+
+pub(crate) fn burst_file(group: &Path, version: Version) -> PathBuf {
+    group.join(match version {
+        Version::V1 => "cpu.cfs_burst_us",
+        Version::V2 => "cpu.max.burst",
+    })
+}
+
+pub(crate) fn no_quota(version: Version) -> &'static str {
+    match version {
+        Version::V1 => "-1",
+        Version::V2 => "max",
+    }
+}
+
+pub(crate) fn set_bandwidth(
+    node: &Node,
+    quota: Option<Duration>,
+    period: Duration,
+    burst: Duration,
+) -> Result<()> {
+    let burst = quota.map_or(0, |_| burst.as_micros());
+    let burst_path = burst_file(&node.path, node.version);
+    if burst_path.exists() {
+        // EINVAL if the quota drops below the burst that is still set.
+        file::set(&burst_path, 0)?;
+    } else if burst > 0 {
+        return Err(Error::NoBurst);
+    }
+    let quota = quota.map_or(no_quota(node.version).to_owned(), |quota| quota.as_micros().to_string());
+    let quota_path = quota_file(&node.path, node.version);
+    match node.version {
+        Version::V1 => {
+            file::set(&node.path.join("cpu.cfs_period_us"), period.as_micros())?;
+            file::set(&quota_path, quota)?;
+        }
+        Version::V2 => file::set(&quota_path, format!("{quota} {}", period.as_micros()))?,
+    }
+    if burst > 0 {
+        file::set(&burst_path, burst)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn set_weight(node: &Node, weight: u32) -> Result<()> {
+    match node.version {
+        // The kernel's own conversion, so that both versions give the scheduler the same load.
+        Version::V1 => file::set(&node.path.join("cpu.shares"), (u64::from(weight) * 1024 + 50) / 100),
+        Version::V2 => file::set(&node.path.join("cpu.weight"), weight),
+    }
+}
+
+pub(crate) fn set_cpus(node: &Node, cpus: &CpuSet) -> Result<()> {
+    if node.version == Version::V1 {
+        // ENOSPC on joining a v1 cpuset that has no memory nodes.
+        let nodes = file::read(&node.path.with_file_name("cpuset.effective_mems"))?;
+        file::write(&node.path.join("cpuset.mems"), nodes)?;
+    }
+    file::write(&node.path.join("cpuset.cpus"), cpus)?;
+    // On v2 the write is only a request: the kernel may silently grant the parent's whole set.
+    match effective_cpus(node)?.unwrap_or_default() {
+        granted if granted == *cpus => Ok(()),
+        available => Err(Error::CpusNotGranted { wanted: cpus.clone(), available }),
+    }
+}
+
+/// The CPUs of the nearest group, from `node` upwards, that has a cpuset.
+pub(crate) fn effective_cpus(node: &Node) -> Result<Option<CpuSet>> {
+    let name = match node.version {
+        Version::V1 => "cpuset.effective_cpus",
+        Version::V2 => "cpuset.cpus.effective",
+    };
+    node.ancestors()
+        .map(|group| group.join(name))
+        .find(|path| path.exists())
+        .map(|path| file::read_value(&path))
+        .transpose()
+}
