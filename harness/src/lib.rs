@@ -1,5 +1,6 @@
 //! The `throttlelab` program as a library, for its tests and benchmarks. It is no stable interface.
 
+pub mod chart;
 pub mod commands;
 pub mod exit;
 pub mod experiment;

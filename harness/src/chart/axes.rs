@@ -1,0 +1,106 @@
+//! Grid lines, ticks and labels around a plotting area.
+
+use super::canvas::{Align, Area, Canvas, Pen, Place};
+use super::scale::Scale;
+use super::style::{GREY, GRID, INK, LABEL, SMALL};
+
+pub const AXIS: Pen = Pen::solid(GREY, 0.6);
+pub const GRID_LINE: Pen = Pen::solid(GRID, 0.5);
+const TICK: f64 = 2.5;
+
+/// A plotting area with its scales.
+#[derive(Clone, Copy)]
+pub struct Frame<'a> {
+    pub area: Area,
+    pub x: &'a Scale,
+    pub y: &'a Scale,
+}
+
+impl Frame<'_> {
+    pub fn at(self, x: f64, y: f64) -> Place {
+        (self.area.x(self.x.share(x)), self.area.y(self.y.share(y)))
+    }
+}
+
+/// Room for the ticks' labels and one line of the axis's own.
+pub fn left_margin(scale: &Scale) -> f64 {
+    SMALL.widest(scale.labels()) + TICK + 6.0 + LABEL.line_height()
+}
+
+/// Keeps the ticks whose labels, each from..to, clear the one before. The last one always stays.
+fn uncrowded(ticks: &[(f64, String)], extent: impl Fn(&(f64, String)) -> (f64, f64)) -> Vec<&(f64, String)> {
+    let clear = |kept: &[&(f64, String)]| kept.windows(2).all(|pair| extent(pair[0]).1 <= extent(pair[1]).0);
+    let last = ticks.last().filter(|(value, _)| value.is_infinite());
+    let finite = &ticks[..ticks.len() - usize::from(last.is_some())];
+    (1..=ticks.len())
+        .map(|stride| finite.iter().step_by(stride).chain(last).collect::<Vec<_>>())
+        .find(|kept| clear(kept))
+        .unwrap_or_default()
+}
+
+/// Two slashes across an axis that is broken.
+fn slashes(canvas: &Canvas, (x, y): Place, (step_x, step_y): Place) {
+    for side in [-1.0, 1.0] {
+        let (x, y) = (x + side * step_x, y + side * step_y);
+        let (reach_x, reach_y) = (1.0 + step_y * 1.3, 1.0 + step_x * 1.3);
+        canvas.line(&[(x - reach_x, y + reach_y), (x + reach_x, y - reach_y)], AXIS);
+    }
+}
+
+pub fn horizontal_grid(canvas: &Canvas, area: Area, scale: &Scale) {
+    for y in scale.ticks.iter().map(|&(value, _)| area.y(scale.share(value))) {
+        canvas.line(&[(area.left, y), (area.right, y)], GRID_LINE);
+    }
+}
+
+pub fn vertical_grid(canvas: &Canvas, area: Area, scale: &Scale) {
+    for x in scale.ticks.iter().map(|&(value, _)| area.x(scale.share(value))) {
+        canvas.line(&[(x, area.top), (x, area.bottom)], GRID_LINE);
+    }
+}
+
+pub fn left(canvas: &Canvas, area: Area, scale: &Scale) {
+    let place = |value| area.y(scale.share(value));
+    canvas.line(&[(area.left, area.top), (area.left, area.bottom)], AXIS);
+    let major = scale.ticks.iter().map(|&(value, _)| (value, TICK));
+    for (value, length) in major.chain(scale.minor_ticks.iter().map(|&value| (value, TICK / 2.0))) {
+        canvas.line(&[(area.left - length, place(value)), (area.left, place(value))], AXIS);
+    }
+    scale.breaks().for_each(|share| slashes(canvas, (area.left, area.y(share)), (0.0, 1.0)));
+    for (value, label) in uncrowded(&scale.ticks, |tick| (-place(tick.0) - 4.0, -place(tick.0) + 4.0)) {
+        canvas.text(label, (area.left - TICK - 1.5, place(*value)), SMALL, INK, Align::Right);
+    }
+}
+
+/// The name of a vertical axis, at the left edge of its panel.
+pub fn left_label(canvas: &Canvas, edge: f64, area: Area, label: &str) {
+    let room = area.height() + 14.0;
+    let font = if LABEL.width(label) <= room { LABEL } else { SMALL };
+    canvas.upright(&font.shorten(label, room), (edge + LABEL.size / 2.0, area.y(0.5)), font, INK);
+}
+
+/// The line and ticks of the horizontal axis, without text.
+pub fn bottom_line(canvas: &Canvas, area: Area, scale: &Scale) {
+    canvas.line(&[(area.left, area.bottom), (area.right, area.bottom)], AXIS);
+    let major = scale.ticks.iter().map(|&(value, _)| (value, TICK));
+    for (value, length) in major.chain(scale.minor_ticks.iter().map(|&value| (value, TICK / 2.0))) {
+        let x = area.x(scale.share(value));
+        canvas.line(&[(x, area.bottom), (x, area.bottom + length)], AXIS);
+    }
+    scale.breaks().for_each(|share| slashes(canvas, (area.x(share), area.bottom), (1.0, 0.0)));
+}
+
+/// Returns where the axis's text ends. No text passes `limit` on the right.
+pub fn bottom(canvas: &Canvas, area: Area, scale: &Scale, label: &str, limit: f64) -> f64 {
+    bottom_line(canvas, area, scale);
+    let shortened = |label: &str| SMALL.shorten(label, 64.0);
+    let half = |label: &str| SMALL.width(&shortened(label)) / 2.0;
+    let place = |(value, label): &(f64, String)| area.x(scale.share(*value)).min(limit - half(label));
+    for tick in
+        uncrowded(&scale.ticks, |tick| (place(tick) - half(&tick.1) - 1.5, place(tick) + half(&tick.1) + 1.5))
+    {
+        canvas.text(&shortened(&tick.1), (place(tick), area.bottom + TICK + 5.0), SMALL, INK, Align::Center);
+    }
+    let lines = LABEL.wrap(label, 2.0 * (limit - area.x(0.5)).min(area.width() / 2.0 + 16.0), 2);
+    canvas.lines(&lines, (area.x(0.5), area.bottom + TICK + 10.5), LABEL, INK, Align::Center)
+}
