@@ -1,7 +1,9 @@
 //! A results folder: its raw data, and the summary and verdicts that follow from it.
 
 pub mod cells;
+mod integrity;
 mod manifest;
+pub mod merge;
 pub mod store;
 mod summary;
 pub mod timeline;

@@ -12,9 +12,9 @@ use crate::exit::BadInput;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const TRIALS: &str = "trials.csv";
-const DETAILS: &str = "details.jsonl";
-const PREDICTIONS: &str = "predictions.jsonl";
-const TIMELINES: &str = "timelines.jsonl";
+pub(super) const DETAILS: &str = "details.jsonl";
+pub(super) const PREDICTIONS: &str = "predictions.jsonl";
+pub(super) const TIMELINES: &str = "timelines.jsonl";
 
 /// Makes sure that `dir` exists, holds nothing that a run could overwrite, and can be written.
 pub fn claim(dir: &Path) -> Result<(), BadInput> {
@@ -71,27 +71,59 @@ pub fn read_manifest(dir: &Path) -> Result<Manifest, BadInput> {
     let refused = |cause: &dyn std::fmt::Display| BadInput::at(path.display(), cause);
     let bytes =
         fs::read(&path).map_err(|error| refused(&format_args!("{error}; is this a results folder?")))?;
-    let Versioned { format_version } = serde_json::from_slice(&bytes).map_err(|error| refused(&error))?;
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    let Versioned { format_version } = serde_json::from_slice(bytes).map_err(|error| refused(&error))?;
     if format_version > FORMAT_VERSION {
         return Err(refused(&format_args!(
             "format_version {format_version} is newer than this program reads ({FORMAT_VERSION}); upgrade throttlelab"
         )));
     }
-    serde_json::from_slice(&bytes).map_err(|error| refused(&error))
+    let manifest: Manifest = serde_json::from_slice(bytes).map_err(|error| refused(&error))?;
+    manifest.check().map_err(|cause| refused(&cause))?;
+    Ok(manifest)
 }
 
 impl Run {
     pub fn open(dir: impl Into<PathBuf>) -> Result<Self, BadInput> {
+        let (run, last_line) = Self::read(dir.into())?;
+        run.check_no_row_is_lost(last_line)?;
+        Ok(run)
+    }
+
+    /// Opens a run to add trials to it. A line that a crash left unfinished is dropped, a lost
+    /// row is no error, and files that another program saved get their own form back.
+    pub fn reopen(dir: impl Into<PathBuf>) -> Result<Self> {
         let dir = dir.into();
+        read_manifest(&dir)?;
+        for path in [TRIALS, DETAILS, TIMELINES].map(|name| dir.join(name)) {
+            let bytes = fs::read(&path).map_err(|error| BadInput::at(path.display(), error))?;
+            let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+            if whole < bytes.len()
+                && str::from_utf8(&bytes[..whole]).is_ok()
+                && (whole > 0 || !path.ends_with(TRIALS))
+            {
+                write_whole(&path, &bytes[..whole])?;
+            }
+        }
+        let (mut run, _) = Self::read(dir)?;
+        run.drop_details_without_a_row();
+        run.save()?;
+        Ok(run)
+    }
+
+    fn read(dir: PathBuf) -> Result<(Self, usize), BadInput> {
         let manifest = read_manifest(&dir)?;
-        Ok(Self {
-            trials: trials_csv::read(&dir.join(TRIALS), &manifest)?,
+        let (trials, last_line) = trials_csv::read(&dir.join(TRIALS), &manifest)?;
+        let run = Self {
+            trials,
             details: read_json_lines(&dir.join(DETAILS))?,
             predictions: read_json_lines(&dir.join(PREDICTIONS))?,
             timelines: read_json_lines(&dir.join(TIMELINES))?,
             manifest,
             dir,
-        })
+        };
+        run.check_places()?;
+        Ok((run, last_line))
     }
 
     /// Writes all raw data. The manifest goes last, so a folder that has one can be opened.
