@@ -2,8 +2,11 @@
 
 pub mod chart;
 pub mod commands;
+pub mod compare;
 pub mod exit;
 pub mod experiment;
+pub mod export;
+pub mod inspect;
 pub mod metric;
 pub mod results;
 pub mod stats;

@@ -1,5 +1,11 @@
 //! The command line. Each command is a module with its `Args` and an `execute`.
 
+mod compare;
+mod export;
+mod history;
+mod inspect;
+mod merge;
+
 use clap::{Parser, Subcommand};
 
 use crate::exit::Exit;
@@ -18,10 +24,26 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     // Each: `Name(name::Args),` under a doc comment, and `Command::Name(args) => name::execute(args, self.json),` below.
+    /// Judge a run against a base run; exit with 1 on a regression and 4 where the data cannot tell
+    Compare(compare::Args),
+    /// Chart each metric over many runs, and find the run at which it stepped
+    History(history::Args),
+    /// Join the shards of one run
+    Merge(merge::Args),
+    /// Write a run as Markdown, JUnit XML, and JSON for Bencher and github-action-benchmark
+    Export(export::Args),
+    /// Say why a live group or container is throttled, and whether it matters
+    Inspect(inspect::Args),
 }
 
 impl Cli {
     pub fn execute(self) -> anyhow::Result<Exit> {
-        match self.command {}
+        match self.command {
+            Command::Compare(args) => compare::execute(args, self.json),
+            Command::History(args) => history::execute(args, self.json),
+            Command::Merge(args) => merge::execute(args, self.json),
+            Command::Export(args) => export::execute(args, self.json),
+            Command::Inspect(args) => inspect::execute(args, self.json),
+        }
     }
 }

@@ -1,1 +1,8 @@
 //! The program as users call it, in all that needs no cgroup.
+
+mod compare;
+mod damaged;
+mod exports;
+mod inspect;
+mod invented;
+mod merge;

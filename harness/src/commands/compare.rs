@@ -1,0 +1,82 @@
+//! `compare BASE NEW`
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::compare::thresholds::{self, Choice, Percent};
+use crate::compare::{Comparison, Options, words};
+use crate::exit::{BadInput, Exit};
+use crate::experiment::Key;
+use crate::export::{junit, markdown};
+use crate::results::Run;
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The results folder to compare against
+    base: PathBuf,
+    /// The results folder to judge
+    new: PathBuf,
+    #[command(flatten)]
+    judging: Judging,
+    /// Pass although points of BASE are missing from NEW
+    #[arg(long)]
+    allow_missing: bool,
+    /// Show every metric, not only those that are gated or changed
+    #[arg(long)]
+    all: bool,
+    /// Also write the verdicts as Markdown, for a job summary
+    #[arg(long, value_name = "FILE")]
+    markdown: Option<PathBuf>,
+    /// Also write the verdicts as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Judging {
+    /// The least change that matters: 5%, or for one metric latency_p99=20%, latency_p99=20%,2ms
+    /// (with a floor) or latency_p99=off. Naming a metric gates it [default: 3%; more for latencies]
+    #[arg(long, value_name = "[METRIC=]PERCENT[,FLOOR]")]
+    threshold: Vec<Choice>,
+    /// How much like runs on this host differ beyond what their trials show (a standard deviation)
+    #[arg(long, value_name = "PERCENT", default_value = "0.5%")]
+    drift: Percent,
+    /// Match points although they differ in this key
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = key_name)]
+    ignore: Vec<String>,
+}
+
+fn key_name(name: &str) -> Result<String, String> {
+    Key::named(name).map(|key| key.name.to_owned()).ok_or_else(|| "no experiment has such a key".into())
+}
+
+impl Judging {
+    pub fn options(self) -> Options {
+        Options { rules: thresholds::rules(&self.threshold), drift: self.drift.0, ignored: self.ignore }
+    }
+}
+
+fn print(comparison: &Comparison, all: bool) -> std::io::Result<()> {
+    let rows = if all { comparison.rows.iter().collect() } else { comparison.notable_rows() };
+    if !rows.is_empty() {
+        terminal::print(terminal::table(words::HEADER).add_rows(rows.iter().map(|row| row.cells())))?;
+    }
+    for (heading, lines) in comparison.remarks() {
+        terminal::print(format_args!("{heading}:\n  {}", lines.join("\n  ")))?;
+    }
+    terminal::print(comparison.conclusion())
+}
+
+pub fn execute(args: Args, json: bool) -> Result<Exit> {
+    let (base, new) = rayon::join(|| Run::open_measured(&args.base), || Run::open_measured(&args.new));
+    let comparison = Comparison::of(&base?, &new?, &args.judging.options(), args.allow_missing);
+    if json { terminal::print_json(&comparison) } else { print(&comparison, args.all) }?;
+    let write =
+        |path: PathBuf, text| fs::write(&path, text).map_err(|error| BadInput::at(path.display(), error));
+    args.markdown.map(|path| write(path, markdown::comparison(&comparison))).transpose()?;
+    args.junit.map(|path| write(path, junit::comparison(&comparison))).transpose()?;
+    Ok(comparison.exit())
+}
