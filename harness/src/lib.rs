@@ -8,6 +8,7 @@ pub mod experiment;
 pub mod export;
 pub mod inspect;
 pub mod metric;
+pub mod report;
 pub mod results;
 pub mod stats;
 pub mod terminal;

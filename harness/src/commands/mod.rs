@@ -5,6 +5,7 @@ mod export;
 mod history;
 mod inspect;
 mod merge;
+mod report;
 
 use clap::{Parser, Subcommand};
 
@@ -34,6 +35,8 @@ enum Command {
     Export(export::Args),
     /// Say why a live group or container is throttled, and whether it matters
     Inspect(inspect::Args),
+    /// Rebuild the summary, charts and report from stored data; several folders are overlaid
+    Report(report::Args),
 }
 
 impl Cli {
@@ -44,6 +47,7 @@ impl Cli {
             Command::Merge(args) => merge::execute(args, self.json),
             Command::Export(args) => export::execute(args, self.json),
             Command::Inspect(args) => inspect::execute(args, self.json),
+            Command::Report(args) => report::execute(args, self.json),
         }
     }
 }

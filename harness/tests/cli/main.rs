@@ -6,3 +6,4 @@ mod exports;
 mod inspect;
 mod invented;
 mod merge;
+mod report;

@@ -1,0 +1,95 @@
+//! An experiment's figures as a table.
+
+use super::quantity;
+use super::sweep::{Row, Sweep, spread};
+use super::words;
+use crate::chart::{Standing, readable};
+use crate::metric::Metric;
+
+const MOST_ROWS: usize = 60;
+const MOST_METRICS: usize = 5;
+
+pub struct Table {
+    pub keys: Vec<String>,
+    pub metrics: Vec<String>,
+    pub measured: bool,
+    pub lines: Vec<Line>,
+    /// How many points there are in all.
+    pub points: usize,
+}
+
+pub struct Line {
+    pub keys: Vec<String>,
+    pub cells: Vec<Cell>,
+    pub remark: String,
+}
+
+pub struct Cell {
+    pub measured: String,
+    pub interval: String,
+    pub model: String,
+}
+
+pub fn interval((low, high): (f64, f64)) -> String {
+    format!("{}–{}", readable(low), readable(high))
+}
+
+fn cell(row: &Row, metric: Metric) -> Cell {
+    let sample = row.summed.figures(metric).measured.map(|measured| quantity::sample(metric, 0.0, measured));
+    Cell {
+        measured: sample.map(|sample| readable(sample.y)).unwrap_or_default(),
+        interval: sample.and_then(|sample| sample.interval).map(interval).unwrap_or_default(),
+        model: row.model(metric).map(|model| readable(quantity::scaled(metric, model))).unwrap_or_default(),
+    }
+}
+
+fn remark(row: &Row) -> String {
+    let reason = &row.source.run.manifest.experiments[row.experiment].points[row.point].predicted_only;
+    let trials = |number, how: &str| (number > 0).then(|| words::count(number, &format!("{how} trial")));
+    let remarks = [
+        reason
+            .as_ref()
+            .filter(|_| row.source.run.manifest.cgroup_version.is_some())
+            .map(|reason| format!("predicted only: {reason}")),
+        (row.standing == Standing::Extrapolated).then(|| "extrapolated".to_owned()),
+        trials(row.summed.noisy_trials, "noisy"),
+        trials(row.summed.failed_trials, "failed"),
+    ];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+impl Table {
+    /// The charted metrics, then those that claims are about, then the usual ones.
+    pub fn of(sweep: &Sweep) -> Self {
+        let claimed = sweep.experiment.expectations.iter().map(|expectation| expectation.metric);
+        let mut metrics = sweep.metrics.clone();
+        for metric in claimed.chain([Metric::Throughput, Metric::CpuCores]) {
+            if metrics.len() < MOST_METRICS
+                && !metrics.contains(&metric)
+                && sweep.rows.iter().any(|row| row.best(metric).is_some())
+            {
+                metrics.push(metric);
+            }
+        }
+        let line = |row: &Row| Line {
+            keys: (0..sweep.dimensions.len()).map(|at| sweep.level(row, at).value.clone()).collect(),
+            cells: metrics.iter().map(|&metric| cell(row, metric)).collect(),
+            remark: remark(row),
+        };
+        Self {
+            keys: sweep
+                .dimensions
+                .iter()
+                .map(|dimension| dimension.key.map_or("run", |key| key.name).to_owned())
+                .collect(),
+            lines: spread(sweep.rows.iter().collect(), MOST_ROWS).into_iter().map(line).collect(),
+            metrics: metrics.into_iter().map(quantity::label).collect(),
+            measured: sweep.is_measured(),
+            points: sweep.rows.len(),
+        }
+    }
+
+    pub fn has_remarks(&self) -> bool {
+        self.lines.iter().any(|line| !line.remark.is_empty())
+    }
+}
