@@ -27,15 +27,29 @@ pub fn left_margin(scale: &Scale) -> f64 {
     SMALL.widest(scale.labels()) + TICK + 6.0 + LABEL.line_height()
 }
 
-/// Keeps the ticks whose labels, each from..to, clear the one before. The last one always stays.
+/// Keeps ticks whose labels, each from..to, clear each other: every nth of even ones, else as many as fit.
 fn uncrowded(ticks: &[(f64, String)], extent: impl Fn(&(f64, String)) -> (f64, f64)) -> Vec<&(f64, String)> {
-    let clear = |kept: &[&(f64, String)]| kept.windows(2).all(|pair| extent(pair[0]).1 <= extent(pair[1]).0);
-    let last = ticks.last().filter(|(value, _)| value.is_infinite());
-    let finite = &ticks[..ticks.len() - usize::from(last.is_some())];
-    (1..=ticks.len())
-        .map(|stride| finite.iter().step_by(stride).chain(last).collect::<Vec<_>>())
-        .find(|kept| clear(kept))
-        .unwrap_or_default()
+    let clear = |a, b| extent(a).1 <= extent(b).0;
+    let middles: Vec<_> = ticks.iter().map(&extent).map(|(from, to)| f64::midpoint(from, to)).collect();
+    if middles.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() < 4.0) {
+        let mut thinner = (1..=ticks.len()).map(|stride| ticks.iter().step_by(stride).collect::<Vec<_>>());
+        let ends_well =
+            |kept: &Vec<&(f64, String)>| ticks.iter().all(|tick| tick.0.is_finite() || kept.contains(&tick));
+        if let Some(kept) =
+            thinner.find(|kept| kept.windows(2).all(|pair| clear(pair[0], pair[1]))).filter(ends_well)
+        {
+            return kept;
+        }
+    }
+    let Some((last, others)) = ticks.split_last() else { return Vec::new() };
+    let mut kept = Vec::new();
+    for tick in others {
+        if clear(tick, last) && kept.last().is_none_or(|&before| clear(before, tick)) {
+            kept.push(tick);
+        }
+    }
+    kept.push(last);
+    kept
 }
 
 /// Two slashes across an axis that is broken.

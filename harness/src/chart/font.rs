@@ -34,7 +34,9 @@ impl Font {
         let square = face.units_per_em();
         let advance =
             |c| face.glyph_index(c).and_then(|glyph| face.glyph_hor_advance(glyph)).unwrap_or(square);
-        text.chars().map(|c| f64::from(advance(c))).sum::<f64>() * self.size / f64::from(square)
+        // A renderer may then set the whole line in that font, which may be wider.
+        let slack = if text.chars().all(covers) { 1.0 } else { 1.1 };
+        text.chars().map(|c| f64::from(advance(c))).sum::<f64>() * slack * self.size / f64::from(square)
     }
 
     pub fn widest<T: AsRef<str>>(self, texts: impl IntoIterator<Item = T>) -> f64 {

@@ -33,21 +33,11 @@ impl Labels {
     pub fn write(&mut self, canvas: &Canvas, text: &str, anchors: &[Place], gap: f64) {
         let text = SMALL.shorten(text, self.bounds.width() - 2.0);
         let (half_width, half_height) = (SMALL.width(&text) / 2.0 + 0.5, SMALL.size / 2.0 + 0.5);
-        let sides = [
-            (1.0, -1.0),
-            (-1.0, -1.0),
-            (0.0, -1.0),
-            (1.0, 1.0),
-            (-1.0, 1.0),
-            (0.0, 1.0),
-            (1.0, 0.0),
-            (-1.0, 0.0),
-            (0.0, -2.4),
-            (0.0, 2.4),
-        ];
+        let rows = [-1.0, 1.0, 0.0, -2.2, 2.2];
+        let sides = rows.iter().flat_map(|&down| [1.0, -1.0, 0.0].map(|across| (across, down)));
         let Area { left, top, right, bottom } = self.bounds;
         let candidates = anchors.iter().flat_map(|&(x, y)| {
-            sides.map(|(across, down)| {
+            sides.clone().map(move |(across, down)| {
                 let x = (x + across * (half_width + gap)).max(left + half_width).min(right - half_width);
                 let y = (y + down * (half_height + gap)).max(top + half_height).min(bottom - half_height);
                 Area::around((x, y), half_width, half_height)

@@ -47,14 +47,16 @@ fn draw_symbol(canvas: &Canvas, symbol: Symbol, (x, y): Place) {
     }
 }
 
-/// Each group starts a row unless all fit in one. Returns where the rows end.
+/// A group starts a row unless it fits in the last. Returns where the rows end.
 pub fn draw(canvas: &Canvas, groups: &[Vec<Entry>], area: Area) -> f64 {
     let width = |Entry(_, name): &Entry| SYMBOL + 3.0 + LABEL.width(name);
-    let one_row = groups.iter().flatten().map(|entry| width(entry) + 10.0).sum::<f64>() <= area.width();
     let (mut left, mut bottom) = (f64::INFINITY, area.top);
     for group in groups {
-        for (index, entry) in group.iter().enumerate() {
-            if left + width(entry) > area.right || index == 0 && !one_row {
+        if left + group.iter().map(|entry| width(entry) + 10.0).sum::<f64>() - 10.0 > area.right {
+            left = f64::INFINITY;
+        }
+        for entry in group {
+            if left + width(entry) > area.right {
                 (left, bottom) = (area.left, bottom + ROW);
             }
             draw_symbol(canvas, entry.0, (left + SYMBOL / 2.0, bottom - ROW / 2.0));

@@ -39,8 +39,7 @@ pub fn whisker(canvas: &Canvas, from: Place, to: Place, colour: RGBColor) {
 /// Series stand a little apart, so that equal values do not hide each other.
 pub fn dodge(panel: &Panel, index: usize) -> f64 {
     let count = panel.series.len() as f64;
-    let still =
-        panel.shape == Shape::Parity || panel.series.iter().any(|series| series.measured.len() > DENSE);
+    let still = panel.shape == Shape::Parity || panel.series.iter().any(|series| series.measured.len() > 10);
     if still || panel.samples().next().is_none() {
         0.0
     } else {
@@ -141,12 +140,12 @@ fn annotate(canvas: &Canvas, panel: &Panel, frame: Frame, looks: &Looks, mut lab
                 Look::STAR.coloured(looks.of(&mark.series).colour).filled(canvas, &[place], 2.8)
             }
             true => Look::STAR.filled(canvas, &[place], 2.8),
-            false => Look::DIAMOND.hollow(canvas, &[place], 2.8),
+            false => Look::DIAMOND.outlined(canvas, place, 3.6),
         }
         labels.avoid_marker(place);
     }
     for mark in panel.marks.iter().filter(|mark| !mark.published) {
-        labels.write(canvas, &mark.label, &[frame.at(mark.x, mark.y)], 3.5);
+        labels.write(canvas, &mark.label, &[frame.at(mark.x, mark.y)], 4.5);
     }
     for (rule, places) in &rules {
         labels.write(canvas, &rule.label, places, 1.5);

@@ -21,6 +21,7 @@ impl Residual {
     pub(super) fn at(self, series: &Series, x: f64) -> Option<f64> {
         let (measured, model) = (series.measured_at(x)?.y, series.model_at(x)?.y);
         match self {
+            Self::Relative if model == measured => Some(0.0),
             Self::Relative => (measured != 0.0).then(|| (model - measured) / measured * 100.0),
             Self::Difference(_) => Some(model - measured),
         }

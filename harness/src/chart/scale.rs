@@ -4,7 +4,7 @@ use super::{Axis, Spacing};
 use crate::terminal::figure;
 
 /// The share of an axis that a slot for zero or infinity takes.
-const SLOT: f64 = 0.16;
+const SLOT: f64 = 0.18;
 /// Values are drawn on a log scale from this ratio of greatest to least.
 const DECADES_FROM: f64 = 40.0;
 
@@ -83,7 +83,7 @@ fn spreads_better_in_log(values: &[f64]) -> bool {
         gaps.iter().copied().fold(f64::INFINITY, f64::min) / gaps.iter().sum::<f64>()
     };
     values.len() > 2
-        && values[values.len() - 1] >= 8.0 * values[0]
+        && values[values.len() - 1] >= 4.0 * values[0]
         && closest(f64::ln) > closest(|value| value)
 }
 

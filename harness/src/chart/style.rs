@@ -2,7 +2,7 @@
 
 use plotters::style::RGBColor;
 
-use super::canvas::{Canvas, Place};
+use super::canvas::{Canvas, Pen, Place};
 use super::font::Font;
 
 pub const INK: RGBColor = RGBColor(0x1a, 0x1a, 0x1a);
@@ -109,6 +109,12 @@ impl Look {
                 _ => canvas.polygon(&self.corners(place, radius), self.colour),
             }
         }
+    }
+
+    /// Rings a place without hiding what is there.
+    pub fn outlined(self, canvas: &Canvas, place: Place, radius: f64) {
+        let corners = self.corners(place, radius);
+        canvas.line(&[&corners[..], &corners[..1]].concat(), Pen::solid(self.colour, 0.8));
     }
 
     /// Hollow markers stand for all else.

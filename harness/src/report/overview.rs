@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::layout::Layout;
-use super::sweep::{Group, Row, Sweep, spread};
+use super::sweep::{Dimension, Group, Row, Sweep, spread};
 use super::{quantity, words};
 use crate::chart::{Axis, Cell, Figure, Mark, Modelled, Panel, Series, Shape, Standing};
 use crate::metric::Metric;
@@ -28,32 +28,32 @@ fn thinned<T>(items: Vec<T>, most: usize, what: &str, notes: &mut Vec<String>) -
 
 fn facets<'a>(sweep: &'a Sweep, dimensions: &[usize], notes: &mut Vec<String>) -> Vec<Group<'a>> {
     let most = if sweep.metrics.len() > 1 { (MOST_PANELS / sweep.metrics.len()).clamp(1, 4) } else { 9 };
-    let names: Vec<_> =
-        dimensions.iter().map(|&at| sweep.dimensions[at].key.map_or("run", |key| key.name)).collect();
+    let names: Vec<_> = dimensions.iter().map(|&at| sweep.dimensions[at].name()).collect();
     thinned(sweep.groups(dimensions), most, &format!("settings of {}", names.join(", ")), notes)
 }
 
-/// Some levels of a dimension as categories, and the category of each of those levels.
-fn categories(
-    sweep: &Sweep,
-    dimension: usize,
-    most: usize,
-    in_full: bool,
-    notes: &mut Vec<String>,
-) -> (Axis, HashMap<usize, usize>) {
+/// A side of a heat map, and the place on it of each level that it has room for.
+fn side(sweep: &Sweep, dimension: usize, notes: &mut Vec<String>) -> (Axis, HashMap<usize, usize>) {
     let dimension = &sweep.dimensions[dimension];
-    let what = format!("values of {}", dimension.key.map_or("run", |key| key.name));
-    let levels = thinned(dimension.levels.iter().enumerate().collect(), most, &what, notes);
-    let names = levels.iter().map(|(_, level)| match level.number.filter(|number| number.is_finite()) {
-        _ if level.value.is_empty() => "others".to_owned(),
-        _ if in_full => level.phrase.clone(),
-        Some(number) => number.to_string(),
-        None => level.value.clone(),
+    let what = format!("values of {}", dimension.name());
+    let levels = thinned(dimension.levels.iter().enumerate().collect(), MOST_HEAT_LEVELS, &what, notes);
+    let names = levels.iter().map(|(_, level)| {
+        level
+            .number
+            .filter(|number| number.is_finite())
+            .map_or_else(|| level.value.clone(), |number| number.to_string())
     });
     (
         Axis::categories(words::axis_label(dimension.key), names),
         levels.iter().map(|&(level, _)| level).zip(0..).collect(),
     )
+}
+
+fn number_line(dimension: &Dimension) -> Axis {
+    let beyond = dimension.levels.iter().filter(|level| level.number == Some(f64::INFINITY));
+    let ticks = beyond
+        .map(|level| (f64::INFINITY, if dimension.is("queue") { "∞".into() } else { level.value.clone() }));
+    Axis { ticks: ticks.collect(), ..Axis::numeric(words::axis_label(dimension.key)) }
 }
 
 fn series_of(name: &str, rows: &[(f64, &Row)], metric: Metric) -> Series {
@@ -104,27 +104,34 @@ fn figure(sweep: &Sweep, panels: Vec<Panel>, mut notes: Vec<String>) -> Figure {
 /// Lines over a numeric key, or bars over names; a panel for each metric and each setting of the other keys.
 pub fn lines(sweep: &Sweep, layout: &Layout) -> Figure {
     let mut notes = Vec::new();
-    let dimensions: Vec<_> = layout.series.into_iter().chain(layout.run).collect();
-    let names: Vec<_> = sweep.groups(&dimensions).into_iter().map(|group| group.name).collect();
+    let names_on = |dimensions: &[usize]| {
+        sweep.groups(dimensions).into_iter().map(|group| group.name).collect::<Vec<_>>()
+    };
+    let (mut across, mut dimensions): (Vec<_>, Vec<_>) =
+        (layout.x.into_iter().collect(), layout.series.into_iter().collect());
+    // Bars in groups would be mostly gaps if few of the combinations exist.
+    let combinations = names_on(&[&across[..], &dimensions].concat()).len();
+    if !layout.numeric && 4 * combinations < 3 * names_on(&across).len() * names_on(&dimensions).len() {
+        across.append(&mut dimensions);
+    }
+    dimensions.extend(layout.run);
+    let names = names_on(&dimensions);
     let most = if names.len() > MOST_SERIES { SERIES_OF_MANY } else { MOST_SERIES };
     let names = thinned(names, most, "series", &mut notes);
-    let (x_axis, places) = match layout.x.map(|x| (x, &sweep.dimensions[x])) {
-        None => (Axis::categories("", [String::new()]), HashMap::new()),
-        Some((_, dimension)) if layout.numeric => {
-            let beyond = dimension.levels.iter().filter(|level| level.number == Some(f64::INFINITY));
-            let ticks = beyond
-                .map(|level| {
-                    (f64::INFINITY, if dimension.is("queue") { "∞".into() } else { level.value.clone() })
-                })
-                .collect();
-            (Axis { ticks, ..Axis::numeric(words::axis_label(dimension.key)) }, HashMap::new())
-        }
-        Some((x, _)) => categories(sweep, x, (2 * MOST_BARS / names.len().max(2)).max(2), true, &mut notes),
+    let numeric = layout.x.filter(|_| layout.numeric);
+    let x_axis = match numeric {
+        Some(x) => number_line(&sweep.dimensions[x]),
+        None => Axis::categories(
+            "",
+            thinned(names_on(&across), 2 * MOST_BARS / names.len().max(2), "rows", &mut notes),
+        ),
     };
-    let place = |row: &Row| match layout.x {
-        None => Some(0.0),
-        Some(x) if layout.numeric => sweep.level(row, x).number,
-        Some(x) => places.get(&row.levels[x]).map(|&place| place as f64),
+    let place = |row: &Row| match numeric {
+        Some(x) => sweep.level(row, x).number,
+        None => {
+            let name = sweep.name_on(row, across.iter().copied());
+            x_axis.ticks.iter().find(|tick| tick.1 == name).map(|tick| tick.0)
+        }
     };
 
     let mut panels = Vec::new();
@@ -154,8 +161,7 @@ pub fn lines(sweep: &Sweep, layout: &Layout) -> Figure {
 pub fn heat_map(sweep: &Sweep, layout: &Layout) -> Figure {
     let Some((x, y)) = layout.x.zip(layout.series) else { return Figure::default() };
     let mut notes = Vec::new();
-    let [(x_axis, columns), (y_axis, rows)] =
-        [x, y].map(|at| categories(sweep, at, MOST_HEAT_LEVELS, false, &mut notes));
+    let [(x_axis, columns), (y_axis, rows)] = [x, y].map(|at| side(sweep, at, &mut notes));
     let measured = sweep.is_measured();
     let cell = |row: &Row, metric| {
         let guessed = measured && row.summed.figures(metric).measured.is_none();

@@ -90,6 +90,10 @@ impl Row<'_> {
 }
 
 impl Dimension {
+    pub fn name(&self) -> &'static str {
+        self.key.map_or("run", |key| key.name)
+    }
+
     pub fn is(&self, name: &str) -> bool {
         self.key.is_some_and(|key| key.name == name)
     }

@@ -77,11 +77,7 @@ impl Table {
             remark: remark(row),
         };
         Self {
-            keys: sweep
-                .dimensions
-                .iter()
-                .map(|dimension| dimension.key.map_or("run", |key| key.name).to_owned())
-                .collect(),
+            keys: sweep.dimensions.iter().map(|dimension| dimension.name().to_owned()).collect(),
             lines: spread(sweep.rows.iter().collect(), MOST_ROWS).into_iter().map(line).collect(),
             metrics: metrics.into_iter().map(quantity::label).collect(),
             measured: sweep.is_measured(),

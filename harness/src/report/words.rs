@@ -124,8 +124,9 @@ pub fn caveats(sweep: &Sweep) -> Vec<String> {
     let caveats = [
         (noisy > 0).then(|| format!("{} ran on a busy host.", count(noisy, "trial"))),
         (failed > 0).then(|| format!("{} failed.", count(failed, "trial"))),
-        (missing > 0 && sweep.is_measured())
-            .then(|| format!("No measurement at {}.", count(missing, "point"))),
+        (missing > 0 && sweep.is_measured()).then(|| {
+            format!("No measurement at {}; a hollow marker is the model alone.", count(missing, "point"))
+        }),
         unswept_differences(sweep),
     ];
     let text = caveats.into_iter().flatten().collect::<Vec<_>>().join(" ");

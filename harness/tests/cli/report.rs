@@ -128,7 +128,7 @@ fn awkward_sweeps_stay_legible() {
         ("ordinary", "no limit"),
         ("ordinary-distribution", "Percentile"),
         ("ordinary-timeline", "inferred"),
-        ("gaps", "9 trials failed. No measurement at 3 points."),
+        ("gaps", "9 trials failed. No measurement at 3 points;"),
         ("convoy", "0 10 100 1k 10k 100k"),
         ("twelve", "limit 12"),
         ("grid", "cut corner is predicted"),

@@ -7,10 +7,8 @@ use throttlelab::experiment::{Experiment, Point, Settings, Value};
 use throttlelab::metric::{Metric, Metrics};
 use throttlelab::results::timeline::{Lane, Span, State, Track};
 use throttlelab::results::{
-    Calibration, Detail, FORMAT_VERSION, Host, Manifest, Prediction, QUANTILES, Run, Status, Timeline, Trial,
-    TrialDetail,
+    Detail, Manifest, Prediction, QUANTILES, Run, Status, Timeline, Trial, TrialDetail,
 };
-use throttlelab_model::Machine;
 
 pub fn scratch(name: &str) -> PathBuf {
     let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("report").join(name);
@@ -104,35 +102,14 @@ fn track(late_us: u64) -> Track {
 
 /// Saves a run in which every third point of an experiment named `gaps` has failed.
 pub fn save(dir: &Path, experiments: Vec<Experiment>, measured: bool) -> Run {
-    let machine = Machine {
-        kernel: "6.12".parse().unwrap(),
-        online_cpus: 2,
-        tick: Machine::DEFAULT_TICK,
-        slice: Machine::DEFAULT_SLICE,
-        costs: Default::default(),
-    };
     let manifest = Manifest {
-        format_version: FORMAT_VERSION,
-        program_version: "0.0.0".into(),
         cgroup_version: measured.then_some(2),
-        confinement: None,
         command: ["/usr/bin/throttlelab", "run", "my file.toml", "--out", "somewhere"]
             .map(String::from)
             .into(),
-        started: "2026-01-01T00:00:00Z".into(),
         seed: 7,
-        shard: None,
-        precision: None,
-        host: Host {
-            kernel: "6.12.9".into(),
-            online_cpus: 2,
-            usable_cpus: "0-1".into(),
-            tick_hz: 250,
-            ..Host::default()
-        },
-        calibration: Calibration { iterations_per_s: None, machine, interpreters: Default::default() },
-        shard_calibrations: Vec::new(),
         experiments: experiments.clone(),
+        ..crate::invented::manifest(serde_json::json!({}))
     };
     let mut run = Run {
         dir: dir.into(),
