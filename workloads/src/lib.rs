@@ -1,1 +1,25 @@
+//! Workloads: what each thread does, said once, and the executor that does it on real threads.
+//!
+//! A [`Plan`] becomes a [`Process`] and its [`Actor`]s. An executor, native or simulated, asks each
+//! actor for its next [`Step`] and carries it out, and what happens adds up in a [`Record`].
+
+mod actor;
+mod desk;
+pub mod lock;
+pub mod native;
+mod plan;
+mod process;
+pub mod python;
+mod record;
+mod requests;
+mod script;
 pub mod time;
+pub mod trace;
+
+pub use actor::Actor;
+pub use plan::{
+    Arrivals, Barrier, Class, Executor, Kind, Plan, Pool, Queue, Resize, Service, WhenFull, Workload,
+};
+pub use process::{MAX_SPAWNED, Process};
+pub use record::{Bin, Latencies, Lengths, Meter, Record};
+pub use script::Step;

@@ -1,2 +1,10 @@
+//! What Linux CPU limits do to a workload, by formula and by simulation. No I/O, clock or thread.
+
+pub mod formula;
 mod machine;
+mod scenario;
+mod sim;
+
 pub use machine::{Costs, Kernel, Machine};
+pub use scenario::{Accounts, Bandwidth, Neighbour, Observation, Scenario};
+pub use sim::{Simulated, simulate};

@@ -20,6 +20,16 @@ impl Kernel {
         self >= Kernel(6, 18)
     }
 
+    /// From 6.19 a thread that yields gives up the rest of its turn.
+    pub(crate) fn yield_forfeits(self) -> bool {
+        self >= Kernel(6, 19)
+    }
+
+    /// From 7.3 a group's weight counts once for each CPU that it could keep busy.
+    pub(crate) fn weighs_per_cpu(self) -> bool {
+        self >= Kernel(7, 3)
+    }
+
     /// From 7.1 a timer of its own ends a turn on a shared CPU; before, the next tick did.
     pub(crate) fn has_hrtick(self) -> bool {
         self >= Kernel(7, 1)
@@ -74,6 +84,8 @@ pub struct Costs {
     /// Resident bytes of a worker process, and of each thread in it.
     pub process_memory: u64,
     pub thread_memory: u64,
+    /// Address space of a worker process, without its threads' stacks.
+    pub process_reserved: u64,
 }
 
 impl Default for Costs {
@@ -92,6 +104,7 @@ impl Default for Costs {
             requester_wins: 0.9,
             process_memory: 5 << 20,
             thread_memory: 12 << 10,
+            process_reserved: 24 << 20,
         }
     }
 }

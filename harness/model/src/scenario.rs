@@ -1,0 +1,77 @@
+//! What goes into a trial and what comes out, whether it is simulated or real.
+
+use throttlelab_workloads::time::{Nanos, seconds};
+use throttlelab_workloads::{Kind, Plan, Record};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bandwidth {
+    pub quota: Option<Nanos>,
+    pub period: Nanos,
+    pub burst: Nanos,
+    /// When the quota changes, and what to.
+    pub change: Option<(Nanos, Option<Nanos>)>,
+}
+
+impl Bandwidth {
+    pub fn cores(&self) -> f64 {
+        self.quota.map_or(f64::INFINITY, |quota| seconds(quota) / seconds(self.period))
+    }
+}
+
+/// Spinning threads in a sibling group without a limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Neighbour {
+    pub threads: usize,
+    pub weight: u32,
+    pub cpus: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scenario {
+    pub plan: Plan,
+    pub bandwidth: Bandwidth,
+    pub weight: u32,
+    /// Where the convoy's client runs, in a sibling group without a limit.
+    pub client_cpus: Vec<usize>,
+    pub neighbour: Option<Neighbour>,
+}
+
+impl Scenario {
+    pub const DEFAULT_WEIGHT: u32 = 100;
+
+    pub fn client_plan(&self) -> Option<Plan> {
+        let workload = &self.plan.workload;
+        (workload.kind == Kind::Convoy)
+            .then(|| self.plan.beside(Kind::EchoClient, workload.processes, 0, self.client_cpus.clone()))
+    }
+
+    pub fn neighbour_plan(&self) -> Option<Plan> {
+        let neighbour = self.neighbour.as_ref()?;
+        Some(self.plan.beside(Kind::SPIN, 1, neighbour.threads, neighbour.cpus.clone()))
+    }
+}
+
+/// What the kernel counted over a window. `None` is what the host does not count.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Accounts {
+    pub elapsed: Nanos,
+    pub usage: Option<Nanos>,
+    pub periods: Option<u64>,
+    pub throttled_periods: Option<u64>,
+    /// Summed over CPUs.
+    pub throttled: Option<Nanos>,
+    pub pressure_some: Option<Nanos>,
+    pub pressure_full: Option<Nanos>,
+    pub neighbour_usage: Option<Nanos>,
+    /// Peak bytes, summed over processes.
+    pub resident: Option<u64>,
+    pub reserved: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    pub record: Record,
+    pub accounts: Accounts,
+    /// An instant at which the quota was refilled, where that is known.
+    pub refill: Option<Nanos>,
+}

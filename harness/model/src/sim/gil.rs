@@ -1,0 +1,124 @@
+//! The lock's protocol, with timers in place of condition variables.
+
+use std::collections::VecDeque;
+
+use rand::Rng;
+use throttlelab_workloads::lock::{Protocol, Tally};
+use throttlelab_workloads::time::Nanos;
+use throttlelab_workloads::{Actor, Plan};
+
+use super::World;
+use super::thread::{Activity, Thread, Work};
+
+pub struct Gil {
+    protocol: Protocol,
+    pub tally: Tally,
+    interval: Nanos,
+    /// A signal wakes the longest waiter.
+    pub waiters: VecDeque<usize>,
+    /// Threads that dropped it on request, and wait for somebody to take it.
+    handing_over: VecDeque<usize>,
+}
+
+impl Gil {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            protocol: Protocol::default(),
+            tally: Tally::new(plan.window),
+            interval: plan.workload.gil.unwrap_or(0),
+            waiters: VecDeque::new(),
+            handing_over: VecDeque::new(),
+        }
+    }
+
+    #[inline]
+    pub fn wanted_from(&self, thread: &Thread) -> bool {
+        self.protocol.drop_requested() && thread.actor.as_ref().is_some_and(Actor::holds_lock)
+    }
+}
+
+impl World<'_> {
+    pub(super) fn take_lock(
+        &mut self,
+        cpu: usize,
+        thread: usize,
+        ticket: Option<u64>,
+        timed_out: bool,
+        work: Option<Work>,
+    ) {
+        let worker = self.threads[thread].worker;
+        let gil = &mut self.workers[worker].gil;
+        if timed_out && ticket.is_some_and(|ticket| gil.protocol.timed_out(ticket)) {
+            gil.tally.requested(thread);
+            let holder = gil.protocol.last_holder();
+            self.ask_holder(holder);
+        }
+        let gil = &mut self.workers[worker].gil;
+        if gil.protocol.is_held() {
+            if ticket.is_none() {
+                gil.tally.began_waiting(self.now);
+            }
+            gil.waiters.push_back(thread);
+            let (ticket, until) = (Some(gil.protocol.ticket()), self.now + gil.interval);
+            self.threads[thread].activity = Activity::TakingLock { ticket, timed_out: false, work };
+            return self.sleep_until(cpu, thread, until);
+        }
+        gil.protocol.take(thread);
+        gil.tally.taken(thread, ticket.is_some(), self.now);
+        if let Some(released) = gil.handing_over.pop_front() {
+            self.wake(released, Some(cpu), false);
+        }
+        let state = &mut self.threads[thread];
+        state.activity = work.map_or(Activity::NextStep, Activity::Computing);
+        if let (Some(_), Some(actor)) = (work, &mut state.actor) {
+            self.groups[state.group as usize].record.regained_lock(&mut actor.meter, self.now);
+        }
+    }
+
+    /// A holder that is computing on another CPU may drop the lock before the asking thread is
+    /// back asleep. That thread then takes it, ahead of the waiter that the holder signals.
+    fn ask_holder(&mut self, holder: usize) {
+        let cpu = self.threads[holder].cpu;
+        if self.cpus[cpu].current() != Some(holder) {
+            return;
+        }
+        self.progress(cpu);
+        self.touch(cpu);
+        if let Activity::Computing(work) = self.threads[holder].activity
+            && self.threads[holder].overhead == 0
+            && self.random.random_bool(self.machine.costs.requester_wins)
+        {
+            self.drop_lock(cpu, holder, Some(work));
+        }
+    }
+
+    /// `work` is what the thread was computing, if it drops the lock on request.
+    pub(super) fn drop_lock(&mut self, cpu: usize, thread: usize, work: Option<Work>) {
+        let state = &mut self.threads[thread];
+        state.activity = Activity::DroppingLock { work };
+        if let (Some(_), Some(actor)) = (work, &mut state.actor) {
+            self.groups[state.group as usize].record.lost_lock(&mut actor.meter, self.now);
+        }
+        // The signal is a system call even when nobody waits.
+        state.overhead += self.machine.costs.request;
+        let gil = &mut self.workers[state.worker].gil;
+        gil.protocol.release();
+        gil.tally.released(self.now);
+        if let Some(waiter) = gil.waiters.pop_front() {
+            self.wake(waiter, Some(cpu), false);
+        }
+    }
+
+    pub(super) fn finish_dropping(&mut self, cpu: usize, thread: usize, work: Option<Work>) {
+        let state = &mut self.threads[thread];
+        state.activity = match work {
+            Some(_) => Activity::TakingLock { ticket: None, timed_out: false, work },
+            None => Activity::NextStep,
+        };
+        let gil = &mut self.workers[state.worker].gil;
+        if gil.protocol.drop_requested() && gil.protocol.must_hand_over(thread) {
+            gil.handing_over.push_back(thread);
+            self.block(cpu, false);
+        }
+    }
+}

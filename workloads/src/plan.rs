@@ -1,0 +1,208 @@
+//! The description of a workload, and of one trial of it.
+
+use serde::{Deserialize, Serialize};
+use strum::EnumString;
+
+use crate::time::{NEVER, Nanos, Window};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Workload {
+    pub kind: Kind,
+    pub processes: usize,
+    /// In each process.
+    pub threads: usize,
+    /// The switch interval of each process's global lock, if it has one.
+    pub gil: Option<Nanos>,
+    /// CPU time of one operation.
+    pub compute: Nanos,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Threads that never stop, and pinned ones that only wake and sleep again.
+    Spin {
+        sleepers: usize,
+        sleeper_interval: Nanos,
+    },
+    /// An echo thread beside the CPU-bound ones.
+    Convoy,
+    /// The other end of a convoy's socket.
+    EchoClient,
+    ForkJoin(Barrier),
+    Pool(Pool),
+}
+
+impl Kind {
+    pub const SPIN: Self = Self::Spin { sleepers: 0, sleeper_interval: 0 };
+}
+
+/// How a thread waits for the rest of its team.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Barrier {
+    Spin,
+    Yield,
+    #[default]
+    Sleep,
+    SpinThenSleep(Nanos),
+}
+
+/// A request computes, passes the critical section, does its released compute, and then waits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pool {
+    pub arrivals: Arrivals,
+    pub executor: Executor,
+    pub wait: Nanos,
+    pub service: Service,
+    /// Without one, threads accept requests directly and the backlog stays outside the process.
+    pub queue: Option<Queue>,
+    /// Slots in each process, one of which a request holds while it waits.
+    pub connections: Option<usize>,
+    pub critical: Nanos,
+    /// Compute without the lock, split into `phases` and over a team of `fan_out` threads.
+    pub released: Nanos,
+    pub fan_out: usize,
+    pub phases: usize,
+    pub barrier: Barrier,
+    /// Jobs that each request puts on its own pool and waits for.
+    pub subtasks: usize,
+    /// Classes beside the first, which is the workload's own.
+    pub classes: Vec<Class>,
+    pub separate_pools: bool,
+}
+
+/// Totals for the workload; each process gets an equal part.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Arrivals {
+    Closed { clients: usize },
+    Open { rate: f64, batch: usize, poisson: bool },
+}
+
+impl Default for Arrivals {
+    fn default() -> Self {
+        Self::Closed { clients: 1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Executor {
+    #[default]
+    Threads,
+    ThreadPerRequest,
+    /// Tasks on `threads` runtime threads; a `blocking` wait keeps its thread.
+    Async {
+        blocking: bool,
+    },
+    WorkStealing,
+}
+
+impl Executor {
+    /// Whether each request gets a thread or task of its own.
+    pub fn spawns(self) -> bool {
+        matches!(self, Self::ThreadPerRequest | Self::Async { .. })
+    }
+}
+
+/// The distribution of the factor, with mean 1, on a request's compute and wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Service {
+    #[default]
+    Fixed,
+    Exponential,
+    Lognormal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    pub capacity: usize,
+    pub when_full: WhenFull,
+    /// Memory that each queued request keeps resident.
+    pub request_bytes: usize,
+}
+
+impl Queue {
+    pub const MAX_BYTES: usize = 256 << 20;
+
+    /// As deep as a worker's memory allows; past that the backlog stays outside the process.
+    pub fn unbounded(request_bytes: usize) -> Self {
+        let capacity = (Self::MAX_BYTES / request_bytes.max(1)).min(65_536);
+        Self { capacity, when_full: WhenFull::Block, request_bytes }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum WhenFull {
+    #[default]
+    Reject,
+    Block,
+    CallerRuns,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Class {
+    pub share: f64,
+    pub compute: Nanos,
+    pub wait: Nanos,
+    /// Threads that the class brings, to its own pool or to the shared one.
+    pub threads: usize,
+}
+
+/// From `at` on, each process runs this many threads.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resize {
+    pub at: Nanos,
+    pub threads: usize,
+}
+
+/// One trial. All of its randomness follows from the seed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub workload: Workload,
+    pub seed: u64,
+    pub window: Window,
+    pub cpus: Vec<usize>,
+    pub resize: Option<Resize>,
+    /// Whether to record what each thread does.
+    pub traced: bool,
+}
+
+impl Workload {
+    pub fn pool(&self) -> Option<&Pool> {
+        if let Kind::Pool(pool) = &self.kind { Some(pool) } else { None }
+    }
+
+    /// Every class of a pool's requests, the workload's own first.
+    pub fn classes(&self) -> Vec<Class> {
+        let Some(pool) = self.pool() else { return Vec::new() };
+        let share = 1.0 - pool.classes.iter().map(|class| class.share).sum::<f64>();
+        let first = Class { share, compute: self.compute, wait: pool.wait, threads: self.threads };
+        [first].into_iter().chain(pool.classes.iter().copied()).collect()
+    }
+
+    /// The size of the team that meets at a process's barrier, and how it waits.
+    pub fn team(&self) -> (usize, Barrier) {
+        match &self.kind {
+            Kind::ForkJoin(barrier) => (self.threads, *barrier),
+            Kind::Pool(pool) if pool.released > 0 => (pool.fan_out, pool.barrier),
+            _ => (1, Barrier::Sleep),
+        }
+    }
+}
+
+impl Plan {
+    /// A companion on the same clock: the convoy's client, or a neighbour.
+    pub fn beside(&self, kind: Kind, processes: usize, threads: usize, cpus: Vec<usize>) -> Self {
+        let workload = Workload { kind, processes, threads, gil: None, compute: self.workload.compute };
+        Self { workload, cpus, resize: None, traced: false, ..*self }
+    }
+
+    /// When each of a process's threads starts and stops working.
+    pub(crate) fn shifts(&self) -> impl Iterator<Item = (Nanos, Nanos)> {
+        let before = self.workload.threads;
+        let Resize { at, threads: after } = self.resize.unwrap_or(Resize { at: 0, threads: before });
+        (0..before.max(after)).map(move |thread| {
+            (if thread < before { 0 } else { at }, if thread < after { NEVER } else { at })
+        })
+    }
+}

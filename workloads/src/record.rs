@@ -1,0 +1,342 @@
+//! What happened in a window. Both executors fill it through the same methods.
+
+use hdrhistogram::Histogram;
+use serde::{Deserialize, Serialize};
+
+use crate::lock::Usage;
+use crate::plan::Plan;
+use crate::requests::Job;
+use crate::script::Step;
+use crate::time::{MILLISECOND, Nanos, SECOND, Window};
+use crate::trace::{Event, LANES, Mark};
+
+/// A pause in the middle of computing counts as a stall from this length on.
+const STALL: Nanos = MILLISECOND;
+const MAX_MARKS: usize = 200_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bin {
+    pub operations: u64,
+    /// Calibrated CPU time of the work done.
+    pub work: Nanos,
+    pub worst_latency: Nanos,
+    pub queue_depth: usize,
+}
+
+/// Latencies to three significant digits, in constant memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Vec<(Nanos, u64)>", from = "Vec<(Nanos, u64)>")]
+pub struct Latencies(Histogram<u64>);
+
+impl Default for Latencies {
+    fn default() -> Self {
+        Self(Histogram::new_with_bounds(16, 10_000 * SECOND, 3).expect("the bounds are constant"))
+    }
+}
+
+impl Latencies {
+    pub fn count(&self) -> u64 {
+        self.0.len()
+    }
+
+    /// The values at ascending quantiles, found in one pass; none if nothing was recorded.
+    pub fn quantiles(&self, quantiles: &[f64]) -> Vec<Nanos> {
+        let mut found = Vec::with_capacity(quantiles.len());
+        let mut seen = 0;
+        for entry in self.0.iter_recorded() {
+            seen += entry.count_at_value();
+            let reached = quantiles.partition_point(|quantile| quantile * self.count() as f64 <= seen as f64);
+            found.resize(reached, self.0.median_equivalent(entry.value_iterated_to()));
+        }
+        found
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.0.add(&other.0).expect("all have the same bounds");
+    }
+}
+
+impl From<Latencies> for Vec<(Nanos, u64)> {
+    fn from(latencies: Latencies) -> Self {
+        latencies.0.iter_recorded().map(|entry| (entry.value_iterated_to(), entry.count_at_value())).collect()
+    }
+}
+
+impl From<Vec<(Nanos, u64)>> for Latencies {
+    fn from(entries: Vec<(Nanos, u64)>) -> Self {
+        let mut latencies = Self::default();
+        entries.into_iter().for_each(|(latency, count)| latencies.0.saturating_record_n(latency, count));
+        latencies
+    }
+}
+
+/// Lengths of runs or stalls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lengths {
+    sum: f64,
+    squares: f64,
+}
+
+impl Lengths {
+    fn add(&mut self, length: Nanos) {
+        self.absorb(Self { sum: length as f64, squares: (length as f64).powi(2) });
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.sum += other.sum;
+        self.squares += other.squares;
+    }
+
+    /// The mean weighted by time, which a few brief interruptions hardly move.
+    pub fn typical(&self) -> Option<Nanos> {
+        (self.sum > 0.0).then(|| (self.squares / self.sum) as Nanos)
+    }
+}
+
+/// One thread's memory of when it last made progress.
+#[derive(Clone, Copy, Debug)]
+pub struct Meter {
+    process: usize,
+    actor: usize,
+    progressed: Nanos,
+    /// When its last stall ended, unless it has blocked since.
+    run_began: Option<Nanos>,
+    after_taking_lock: bool,
+}
+
+impl Meter {
+    pub fn new(process: usize, actor: usize) -> Self {
+        Self { process, actor, progressed: 0, run_began: None, after_taking_lock: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub window: Window,
+    pub bins: Vec<Bin>,
+    /// Work by CPU number.
+    pub cpu_work: Vec<Nanos>,
+    /// Of requests that finished in the window, and lower bounds for those unfinished at its end.
+    pub latencies: Option<Latencies>,
+    /// The same for the first class alone, where there are several.
+    pub first_class: Option<Latencies>,
+    pub unfinished: u64,
+    pub offered: u64,
+    pub rejected: u64,
+    /// Processes with a pool that waits for itself.
+    pub deadlocked: usize,
+    pub runs: Lengths,
+    pub stalls: Lengths,
+    /// `None` where the lock cannot be seen, as in a real interpreter.
+    pub lock: Option<Usage>,
+    /// Time that threads waited for the lock while its holder was stalled.
+    pub stalled_holder: Nanos,
+    /// From the start of the warm-up on.
+    pub context_switches: u64,
+    pub marks: Option<Vec<Mark>>,
+}
+
+impl Record {
+    pub fn new(plan: &Plan) -> Self {
+        let pool = plan.workload.pool();
+        Self {
+            window: plan.window,
+            bins: vec![Bin::default(); plan.window.bins],
+            cpu_work: vec![0; plan.cpus.iter().max().map_or(0, |last| last + 1)],
+            latencies: (pool.is_some() || plan.workload.kind == crate::Kind::EchoClient)
+                .then(Latencies::default),
+            first_class: pool.filter(|pool| !pool.classes.is_empty()).map(|_| Latencies::default()),
+            unfinished: 0,
+            offered: 0,
+            rejected: 0,
+            deadlocked: 0,
+            runs: Lengths::default(),
+            stalls: Lengths::default(),
+            lock: None,
+            stalled_holder: 0,
+            context_switches: 0,
+            marks: plan.traced.then(|| Vec::with_capacity(MAX_MARKS)),
+        }
+    }
+
+    fn bin(&mut self, at: Nanos) -> Option<&mut Bin> {
+        self.window.bin_of(at).map(|bin| &mut self.bins[bin])
+    }
+
+    fn mark(&mut self, meter: &Meter, at: Nanos, event: Event) {
+        if let Some(marks) = &mut self.marks
+            && meter.process < LANES
+            && meter.actor < LANES
+            && marks.len() < MAX_MARKS
+        {
+            marks.push(Mark { process: meter.process, actor: meter.actor, at, event });
+        }
+    }
+
+    /// A computing thread gave up the lock on request.
+    pub fn lost_lock(&mut self, meter: &mut Meter, now: Nanos) {
+        self.begin(meter, Step::DropLock, now);
+        self.begin(meter, Step::TakeLock, now);
+    }
+
+    pub fn regained_lock(&mut self, meter: &mut Meter, now: Nanos) {
+        self.begin(meter, Step::Compute(0), now);
+    }
+
+    #[inline]
+    pub(crate) fn begin(&mut self, meter: &mut Meter, step: Step, now: Nanos) {
+        meter.progressed = now;
+        if step.may_block() || step == Step::TakeLock {
+            meter.run_began = None;
+        }
+        if self.marks.is_some() {
+            self.trace(meter, step, now);
+        }
+    }
+
+    #[cold]
+    fn trace(&mut self, meter: &mut Meter, step: Step, now: Nanos) {
+        if std::mem::replace(&mut meter.after_taking_lock, step == Step::TakeLock) {
+            self.mark(meter, now, Event::TookLock);
+        }
+        let (event, until) = match step {
+            Step::TakeLock => (Event::LockWait, None),
+            Step::DropLock => (Event::DroppedLock, None),
+            Step::Barrier => (Event::Barrier, None),
+            Step::Wait(length) => (Event::Blocked, Some(now + length)),
+            Step::SleepUntil(instant) => (Event::Blocked, Some(instant)),
+            Step::Park | Step::Receive | Step::Exit => (Event::Blocked, None),
+            _ => (Event::Ready, None),
+        };
+        self.mark(meter, now, event);
+        if let Some(until) = until {
+            self.mark(meter, until, Event::Ready);
+        }
+    }
+
+    /// A thread did `work` without a pause up to `now`, while `waiters` threads wanted its lock.
+    #[inline]
+    pub fn worked(&mut self, meter: &mut Meter, work: Nanos, now: Nanos, cpu: usize, waiters: u64) {
+        let from = now.saturating_sub(work);
+        if from >= meter.progressed + STALL {
+            self.stalled(meter, from, waiters);
+        }
+        let (mut at, end) = (from.max(self.window.start), now.min(self.window.end()));
+        if at < end {
+            if let Some(load) = self.cpu_work.get_mut(cpu) {
+                *load += end - at;
+            }
+            let first = (at - self.window.start) / self.window.bin;
+            let mut edge = self.window.start + first * self.window.bin;
+            for bin in &mut self.bins[first as usize..] {
+                edge = end.min(edge + self.window.bin);
+                bin.work += edge - at;
+                at = edge;
+                if at == end {
+                    break;
+                }
+            }
+        }
+        if self.marks.is_some() {
+            self.mark(meter, from.max(meter.progressed), Event::Running(cpu));
+            self.mark(meter, now, Event::Ready);
+        }
+        meter.progressed = now;
+    }
+
+    fn stalled(&mut self, meter: &mut Meter, until: Nanos, waiters: u64) {
+        self.stalled_holder += waiters * self.window.overlap(meter.progressed, until);
+        if (self.window.start..self.window.end()).contains(&until) {
+            self.stalls.add(until - meter.progressed);
+            if let Some(began) = meter.run_began {
+                self.runs.add(meter.progressed.saturating_sub(began));
+            }
+        }
+        meter.run_began = Some(until);
+    }
+
+    pub(crate) fn count(&mut self, now: Nanos) {
+        if let Some(bin) = self.bin(now) {
+            bin.operations += 1;
+        }
+    }
+
+    pub(crate) fn finish(&mut self, job: &Job, now: Nanos) {
+        let latency = now.saturating_sub(job.due);
+        if let Some(bin) = self.bin(now) {
+            bin.operations += 1;
+            bin.worst_latency = bin.worst_latency.max(latency);
+            self.add_latency(job, latency);
+        }
+    }
+
+    /// Its latency is at least its age, and at least what serving it takes.
+    pub(crate) fn leave_unfinished(&mut self, job: &Job, service_time: Nanos) {
+        if job.due < self.window.end() {
+            self.unfinished += 1;
+            self.add_latency(job, service_time.max(self.window.end() - job.due));
+        }
+    }
+
+    fn add_latency(&mut self, job: &Job, latency: Nanos) {
+        let first_class = self.first_class.as_mut().filter(|_| job.class == 0);
+        for latencies in self.latencies.iter_mut().chain(first_class) {
+            latencies.0.saturating_record(latency);
+        }
+    }
+
+    /// The acceptor dealt with a request, leaving the queue this deep.
+    pub(crate) fn offer(&mut self, now: Nanos, depth: usize, rejected: bool) {
+        if let Some(bin) = self.bin(now) {
+            bin.queue_depth = bin.queue_depth.max(depth);
+            self.offered += 1;
+            self.rejected += u64::from(rejected);
+        }
+    }
+
+    pub fn add_lock_usage(&mut self, usage: Usage) {
+        let total = self.lock.get_or_insert_default();
+        total.held += usage.held;
+        total.waited += usage.waited;
+        total.requests += usage.requests;
+        total.won_by_requester += usage.won_by_requester;
+    }
+
+    /// Adds the record of other threads in the same window.
+    pub fn absorb(&mut self, other: &Self) {
+        for (bin, more) in self.bins.iter_mut().zip(&other.bins) {
+            bin.operations += more.operations;
+            bin.work += more.work;
+            bin.worst_latency = bin.worst_latency.max(more.worst_latency);
+            bin.queue_depth = bin.queue_depth.max(more.queue_depth);
+        }
+        self.cpu_work.iter_mut().zip(&other.cpu_work).for_each(|(load, more)| *load += more);
+        for (own, more) in
+            [(&mut self.latencies, &other.latencies), (&mut self.first_class, &other.first_class)]
+        {
+            if let Some(more) = more {
+                own.get_or_insert_default().absorb(more);
+            }
+        }
+        self.unfinished += other.unfinished;
+        self.offered += other.offered;
+        self.rejected += other.rejected;
+        self.deadlocked += other.deadlocked;
+        self.runs.absorb(other.runs);
+        self.stalls.absorb(other.stalls);
+        if let Some(usage) = other.lock {
+            self.add_lock_usage(usage);
+        }
+        self.stalled_holder += other.stalled_holder;
+        self.context_switches += other.context_switches;
+        if let (Some(marks), Some(more)) = (&mut self.marks, &other.marks) {
+            marks.extend(more);
+        }
+    }
+
+    /// Adds the convoy client's round trips, but not its own scheduling.
+    pub fn absorb_client(&mut self, client: Self) {
+        self.absorb(&Self { context_switches: 0, ..client });
+    }
+}

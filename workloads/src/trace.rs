@@ -1,0 +1,28 @@
+//! Changes in what each thread is doing, recorded only for a timeline.
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Nanos;
+
+/// Only the first threads of the first processes are traced.
+pub const LANES: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    Running(usize),
+    /// It has something to do, and has not been seen doing it.
+    Ready,
+    LockWait,
+    Blocked,
+    Barrier,
+    TookLock,
+    DroppedLock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    pub process: usize,
+    pub actor: usize,
+    pub at: Nanos,
+    pub event: Event,
+}
