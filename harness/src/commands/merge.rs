@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::exit::Exit;
 use crate::results::merge::{Merged, merge};
 use crate::results::{Run, store};
-use crate::terminal;
+use crate::{report, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,7 +24,9 @@ pub fn execute(args: Args, json: bool) -> Result<Exit> {
     let Merged { run, unlike_hosts } = merge(shards, args.out)?;
     store::claim(&run.dir)?;
     run.save()?;
-    run.write_summary(&run.summary())?;
+    let summary = run.summary();
+    run.write_summary(&summary)?;
+    report::write(&run, &summary)?;
     for warning in &unlike_hosts {
         terminal::note(format_args!("warning: {warning}; each point's trials now mix them"));
     }

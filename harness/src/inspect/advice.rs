@@ -167,7 +167,7 @@ impl Diagnosis {
                 "Running at once",
                 units.zip(seen.cpus).map(|(units, cpus)| {
                     format!(
-                        "{:.1} of {cpus} CPUs; {:.1} in one process",
+                        "{:.1} of {cpus} CPUs; {:.1} in one process (peaks over 20 ms)",
                         units.peak_cores, units.peak_process_cores
                     )
                 }),

@@ -71,13 +71,13 @@ impl Evidence {
         Some(if wanted > 0.0 { self.throttled_time / wanted } else { 0.0 })
     }
 
-    /// The kernel sums stalls over CPUs; to be throttled at all, a group runs on more than its limit.
+    /// The kernel sums stalls over CPUs, so this divides by the fewest CPUs that can have been in use.
     fn stall_ms(&self) -> Option<f64> {
         let seen = self.units.as_ref().map_or(0.0, |units| units.peak_cores);
-        let least = self.limit_cores.or(self.cpu_cores).unwrap_or(1.0).max(1.0);
-        let summed = self.throttled_time / self.throttled_periods;
-        // No CPU is stalled for more than the whole period.
-        (self.throttled_periods > 0.0).then(|| self.period_ms * (summed / seen.max(least)).min(1.0))
+        let stalled = self.throttled_time / self.throttled_periods;
+        // In a throttled period the whole quota was run as well, and a CPU has only the period for both.
+        let needed = stalled + self.limit_cores.or(self.cpu_cores).unwrap_or(0.0);
+        (self.throttled_periods > 0.0).then(|| self.period_ms * stalled / needed.max(seen).max(1.0))
     }
 
     /// The causes that fit throttling which matters, best first.

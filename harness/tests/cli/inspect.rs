@@ -31,7 +31,7 @@ fn frequent_brief_throttling_is_harmless_in_either_versions_units() {
 fn two_snapshots_give_their_difference_in_two_files_or_one() {
     for snapshots in [&[BRIEF, LATER][..], &[&format!("{BRIEF}\n{LATER}")]] {
         let found = inspect(snapshots, &["--json", "--limit", "1"]).json();
-        assert_eq!([&found["time_lost"], &found["stall_ms"]], [0.5, 100.0]);
+        assert_eq!([&found["time_lost"], &found["stall_ms"]], [0.5, 50.0]);
         assert_eq!((&found["cause"], &found["matters"]), (&json!("undetermined"), &json!(true)));
         assert_eq!(
             found["also_possible"],
