@@ -56,7 +56,7 @@ debian_kernel() {
 
 # apt gets a state of its own, so this needs no root and leaves the host's package lists alone.
 download_kernel() {
-    local mirror package
+    local mirror package packages
     require apt-get apt
     mirror=$(debian_mirror)
     mkdir -p apt/{lists/partial,none} unpacked
@@ -65,16 +65,16 @@ download_kernel() {
         -o "Dir::Etc::SourceList=$PWD/apt/sources.list" -o "Dir::Etc::SourceParts=$PWD/apt/none"
         -o Acquire::Languages=none -o Acquire::Retries=3 -o "APT::Sandbox::User=$(id -un)")
     apt-get "${options[@]}" --error-on=any update || fail 3 "cannot read Debian's suite '$1'"
-    # Newer suites split the image and its configuration over packages that share its release name.
     package=$(apt-cache "${options[@]:1}" depends linux-image-cloud-amd64 | sed -n 's/.*Depends: \(linux-image-[0-9].*\)/\1/p')
-    local packages
+    # Newer suites split the image and its configuration over packages that share its release name.
     mapfile -t packages < <(apt-cache "${options[@]:1}" depends "$package" |
         sed -n 's/.*Depends: \(linux-\(binary\|base\)-[0-9].*\)/\1/p')
     apt-get "${options[@]}" download "$package" "${packages[@]}"
     for package in ./*.deb; do dpkg-deb --fsys-tarfile "$package" | tar -xC unpacked --exclude='*.ko*'; done
-    find unpacked -type f \( -name 'vmlinuz-*' -o -name 'config-*' \) -exec mv -t . {} +
+    find unpacked -type f -name 'vmlinuz*' -exec mv {} "vmlinuz-$1" \;
+    find unpacked -type f -name 'config*' -exec mv {} "config-$1" \;
     rm -rf apt unpacked ./*.deb
-    compgen -G 'vmlinuz-*' >/dev/null || fail 3 "found no kernel image in Debian's suite '$1'"
+    [[ -f vmlinuz-$1 ]] || fail 3 "found no kernel image in Debian's suite '$1'"
 }
 
 # Prints the path of an initramfs with Debian 12 and systemd 252, which runs the job as a service.
@@ -96,12 +96,14 @@ ExecStart=/guest/init
 [Install]
 WantedBy=multi-user.target
 EOF
+    # Without tmp.conf, systemd does not empty /tmp, where files from the host may be.
     # shellcheck disable=SC2016 # mmdebstrap gives its hooks the root as $1
     mmdebstrap --quiet --variant=apt --include=systemd,systemd-sysv,dbus-user-session,libpam-systemd \
         --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' --aptopt='Acquire::Retries "3"' \
         --customize-hook='upload job.service /etc/systemd/system/job.service' \
         --customize-hook='chroot "$1" systemctl --quiet enable job.service' \
         --customize-hook='chroot "$1" systemctl --quiet mask getty.target timers.target' \
+        --customize-hook='ln -s /dev/null "$1/etc/tmpfiles.d/tmp.conf"' \
         bookworm root.tar "$mirror"
     mkdir root
     tar -xpf root.tar -C root --exclude='./dev/*'
