@@ -159,6 +159,11 @@ fn drop_in(unit: &str, setting: &str) -> String {
     )
 }
 
+/// The commands that make systemd delegate the cpu and cpuset controllers to every user.
+pub fn user_delegation_commands() -> String {
+    drop_in("user@.service", "Delegate=cpu cpuset memory pids")
+}
+
 fn delegation_fix(group: &Path) -> String {
     match service(group).filter(|unit| !unit.starts_with("user@")) {
         Some(unit) => format!(
@@ -176,7 +181,7 @@ fn controller_fix(group: &Path) -> String {
     if group.iter().any(|part| part.as_encoded_bytes().starts_with(b"user@")) {
         format!(
             "systemd before 252 does not delegate it to users. Add this drop-in, then log in again:\n{}",
-            drop_in("user@.service", "Delegate=cpu cpuset memory pids")
+            user_delegation_commands()
         )
     } else if service(group).is_some() {
         delegation_fix(group)

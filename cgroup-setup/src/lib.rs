@@ -26,7 +26,7 @@ mod site;
 pub use counters::Counters;
 pub use cpuset::CpuSet;
 pub use delegation::needs_own_scope;
-pub use error::{Error, ParseError, Result};
+pub use error::{Error, ParseError, Result, user_delegation_commands};
 pub use group::Group;
 pub use leftovers::clean;
 pub use limits::{Bandwidth, Limits};

@@ -10,5 +10,6 @@ pub mod inspect;
 pub mod metric;
 pub mod report;
 pub mod results;
+pub mod site;
 pub mod stats;
 pub mod terminal;

@@ -1,6 +1,8 @@
 //! The command line. Each command is a module with its `Args` and an `execute`.
 
+mod clean;
 mod compare;
+mod doctor;
 mod export;
 mod history;
 mod inspect;
@@ -37,6 +39,10 @@ enum Command {
     Inspect(inspect::Args),
     /// Rebuild the summary, charts and report from stored data; several folders are overlaid
     Report(report::Args),
+    /// Show what this host can do, and how to fix the rest
+    Doctor(doctor::Args),
+    /// Remove the groups that killed runs left behind
+    Clean(clean::Args),
 }
 
 impl Cli {
@@ -48,6 +54,8 @@ impl Cli {
             Command::Export(args) => export::execute(args, self.json),
             Command::Inspect(args) => inspect::execute(args, self.json),
             Command::Report(args) => report::execute(args, self.json),
+            Command::Doctor(args) => doctor::execute(args, self.json),
+            Command::Clean(args) => clean::execute(args, self.json),
         }
     }
 }
