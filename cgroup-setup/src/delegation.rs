@@ -114,7 +114,13 @@ pub(crate) fn has_threaded_children(parent: &Path) -> Result<bool> {
 
 /// Undoes [`enable_controllers`].
 pub(crate) fn restore(parent: &Path, record: &Path, controllers: &[&str]) -> Result<()> {
-    file::write(&parent.join("cgroup.subtree_control"), changes('-', controllers))?;
+    let children = file::children(parent)?;
+    let unused: Vec<&str> = controllers
+        .iter()
+        .copied()
+        .filter(|name| !children.iter().any(|child| relies_on(child, name)))
+        .collect();
+    file::write(&parent.join("cgroup.subtree_control"), changes('-', &unused))?;
     members::remove_when_empty(record, || {
         for pid in members::all(record)? {
             // ESRCH if it has just exited. One that stays keeps the group from being removed.
@@ -122,6 +128,16 @@ pub(crate) fn restore(parent: &Path, record: &Path, controllers: &[&str]) -> Res
         }
         Ok(())
     })
+}
+
+/// Whether someone else has begun to use a controller during the run, and would lose their settings.
+fn relies_on(group: &Path, controller: &str) -> bool {
+    let defaults: &[(&str, &str)] = match controller {
+        "cpu" => &[("cpu.max", "max 100000"), ("cpu.weight", "100")],
+        _ => &[("cpuset.cpus", ""), ("cpuset.mems", "")],
+    };
+    defaults.iter().any(|(name, default)| file::read(&group.join(name)).is_ok_and(|found| found != *default))
+        || file::lists(&group.join("cgroup.subtree_control"), controller).unwrap_or(false)
 }
 
 fn changes(sign: char, controllers: &[&str]) -> String {

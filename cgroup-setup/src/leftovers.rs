@@ -44,10 +44,8 @@ impl Role {
 /// Removes the groups of dead runs, wherever this user may, and returns their paths.
 /// Fails with [`crate::Error::Busy`] during a run, which did the same when it started.
 pub fn clean() -> Result<Vec<PathBuf>> {
-    let layout = Layout::own()?;
-    let mut locks = Locks::default();
-    locks.take(&layout.cpu.mount)?;
-    sweep_dead_runs(&layout, &locks)
+    let locks = Locks::host_wide()?;
+    sweep_dead_runs(&Layout::own()?, &locks)
 }
 
 pub(crate) fn sweep_dead_runs(layout: &Layout, held: &Locks) -> Result<Vec<PathBuf>> {

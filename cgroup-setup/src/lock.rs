@@ -9,12 +9,20 @@ use std::path::Path;
 use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
 
+use crate::layout::Layout;
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Locks(Vec<Flock<File>>);
 
 impl Locks {
+    /// The lock on the root of the cpu hierarchy, which lets one run measure at a time.
+    pub(crate) fn host_wide() -> Result<Self> {
+        let mut locks = Self::default();
+        locks.take(&Layout::own()?.cpu.mount)?;
+        Ok(locks)
+    }
+
     /// Adds `group`, or fails with [`Error::Busy`].
     pub(crate) fn take(&mut self, group: &Path) -> Result<()> {
         if self.holds(group) {

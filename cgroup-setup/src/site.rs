@@ -38,9 +38,8 @@ impl Site {
     /// Prepares `parent`, by default the group that this process is in, and removes what dead runs
     /// left behind. Fails with [`Error::Busy`] while another run is on.
     pub fn open(parent: Option<&Path>) -> Result<Self> {
+        let mut locks = Locks::host_wide()?;
         let layout = choose_parent(parent)?;
-        let mut locks = Locks::default();
-        locks.take(&layout.cpu.mount)?;
         layout.nodes().into_iter().try_for_each(|node| locks.take(&node.path))?;
         let recovered = leftovers::sweep_dead_runs(&layout, &locks)?;
         let parent = Arc::new(Parent::prepare(layout, locks)?);

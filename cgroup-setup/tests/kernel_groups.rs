@@ -125,11 +125,6 @@ fn sigkill_of_the_supervisor_leaves_no_process_or_group() {
         child.wait().unwrap();
         return;
     }
-    // Another test may have moved this process to a leaf by the time that the supervisor starts.
-    if site.version() == 2 && site.path().join("cgroup.type").exists() {
-        eprintln!("skipped: needs the root group on cgroup v2; scripts/guest --tests has it");
-        return;
-    }
     drop(site);
     let mut supervisor = Command::new(env::current_exe().unwrap())
         .args(["--exact", "sigkill_of_the_supervisor_leaves_no_process_or_group", "--nocapture"])
