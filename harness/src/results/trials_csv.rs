@@ -59,7 +59,7 @@ impl Columns {
     fn of(header: &csv::StringRecord) -> Result<Self, String> {
         let mut by_name = HashMap::new();
         for (index, name) in header.iter().enumerate().filter(|(_, name)| !name.trim().is_empty()) {
-            if by_name.insert(name.trim().to_lowercase(), index).is_some() {
+            if by_name.insert(name.trim().to_lowercase().replace([' ', '-'], "_"), index).is_some() {
                 return Err(format!("there are two columns named {name}"));
             }
         }
