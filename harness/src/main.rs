@@ -1,9 +1,13 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use throttlelab::{commands::Cli, exit, terminal};
+use throttlelab::commands::{Cli, WORKER};
+use throttlelab::{exit, terminal};
 
 fn main() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|first| first == WORKER) {
+        throttlelab_workloads::native::worker::serve();
+    }
     ExitCode::from(match Cli::parse().execute() {
         Ok(exit) => exit.code(),
         Err(error) => {

@@ -34,9 +34,40 @@ pub fn t_quantile(probability: f64, freedom: f64) -> f64 {
     StudentsT::new(0.0, 1.0, freedom).map_or(f64::INFINITY, |t| t.inverse_cdf(probability))
 }
 
+/// Whether half the interval is within `relative` of the mean, and was so one trial earlier too.
+/// Stopping at the first narrow interval would favour samples whose spread is small by luck.
+pub fn precise_enough(values: &[f64], relative: f64) -> bool {
+    let narrow = |values: &[f64]| {
+        let estimate = Estimate::of(values);
+        estimate
+            .and_then(|e| e.interval.map(|(_, high)| high - e.mean <= relative * e.mean.abs()))
+            .unwrap_or(false)
+    };
+    values.len() >= 5 && narrow(values) && narrow(&values[..values.len() - 1])
+}
+
 #[cfg(test)]
 mod tests {
+    use rand::{Rng, SeedableRng};
+
     use super::*;
+
+    #[test]
+    fn intervals_stay_honest_under_the_stopping_rule() {
+        let (mut random, normal) =
+            (rand_pcg::Pcg64Mcg::seed_from_u64(1), statrs::distribution::Normal::standard());
+        for spread in [0.002, 0.007, 0.012, 0.02] {
+            let covers = |_: &u32| {
+                let mut values = Vec::new();
+                while !precise_enough(&values, 0.01) {
+                    values.push(1.0 + spread * normal.inverse_cdf(random.random_range(1e-9..1.0)));
+                }
+                Estimate::of(&values).unwrap().interval.is_some_and(|(low, high)| (low..=high).contains(&1.0))
+            };
+            let covered = (0..1000).filter(covers).count();
+            assert!(covered >= 900, "{covered} of 1000 at a spread of {spread}");
+        }
+    }
 
     #[test]
     fn interval_matches_the_t_table() {

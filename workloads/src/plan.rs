@@ -172,6 +172,14 @@ impl Workload {
         if let Kind::Pool(pool) = &self.kind { Some(pool) } else { None }
     }
 
+    /// Whether the seed makes any difference to it.
+    pub fn is_random(&self) -> bool {
+        self.pool().is_some_and(|pool| {
+            let poisson = matches!(pool.arrivals, Arrivals::Open { poisson: true, .. });
+            poisson || pool.service != Service::Fixed || !pool.classes.is_empty()
+        })
+    }
+
     /// Every class of a pool's requests, the workload's own first.
     pub fn classes(&self) -> Vec<Class> {
         let Some(pool) = self.pool() else { return Vec::new() };

@@ -7,7 +7,7 @@ use crate::requests::Requests;
 use crate::time::Nanos;
 use crate::{Arrivals, Executor, Kind, Record, Service, Workload};
 
-/// Run it with `-c`. With the argument `describe` it prints a [`Description`]; without, it is a worker.
+/// Run it with `-c`. Given seconds to time its loop for, it prints a [`Description`]; else it is a worker.
 pub const SCRIPT: &str = include_str!("worker.py");
 
 /// The most requests of one trial, since the script gets them as a list.

@@ -8,11 +8,10 @@ use crate::plan::Plan;
 use crate::requests::Job;
 use crate::script::Step;
 use crate::time::{MILLISECOND, Nanos, SECOND, Window};
-use crate::trace::{Event, LANES, Mark};
+use crate::trace::{BLUR, Event, LANES, MAX_MARKS, Mark};
 
 /// A pause in the middle of computing counts as a stall from this length on.
 const STALL: Nanos = MILLISECOND;
-const MAX_MARKS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -239,10 +238,25 @@ impl Record {
             }
         }
         if self.marks.is_some() {
-            self.mark(meter, from.max(meter.progressed), Event::Running(cpu));
-            self.mark(meter, now, Event::Ready);
+            self.trace_work(meter, from.max(meter.progressed), now, cpu);
         }
         meter.progressed = now;
+    }
+
+    #[cold]
+    fn trace_work(&mut self, meter: &Meter, from: Nanos, to: Nanos, cpu: usize) {
+        if let Some([.., began, ended]) = self.marks.as_deref_mut()
+            && [&*began, &*ended]
+                .iter()
+                .all(|mark| (mark.process, mark.actor) == (meter.process, meter.actor))
+            && (began.event, ended.event) == (Event::Running(cpu), Event::Ready)
+            && from < ended.at + BLUR
+        {
+            ended.at = to;
+        } else {
+            self.mark(meter, from, Event::Running(cpu));
+            self.mark(meter, to, Event::Ready);
+        }
     }
 
     fn stalled(&mut self, meter: &mut Meter, until: Nanos, waiters: u64) {

@@ -2,10 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::Nanos;
+use crate::time::{MICROSECOND, Nanos};
 
 /// Only the first threads of the first processes are traced.
 pub const LANES: usize = 16;
+/// A trace that reaches this many marks is incomplete.
+pub const MAX_MARKS: usize = 200_000;
+/// Shorter gaps in a thread's progress are interrupts and system calls, and are not drawn.
+pub const BLUR: Nanos = 150 * MICROSECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {

@@ -24,10 +24,11 @@ def work(iterations: int) -> None:
         state = (state * 5 + 1) & 31
 
 
-def describe() -> dict[str, Any]:
-    sample, times = 100_000, []
-    end = time.monotonic() + 0.3
-    while time.monotonic() < end:
+def describe(seconds: float) -> dict[str, Any]:
+    sample = 100_000
+    times: list[int] = []
+    end = time.monotonic() + seconds
+    while not times or time.monotonic() < end:
         start = time.monotonic_ns()
         work(sample)
         times.append(time.monotonic_ns() - start)
@@ -177,6 +178,6 @@ def converse() -> None:
 
 if __name__ == "__main__":
     try:
-        reply(describe()) if sys.argv[1:] == ["describe"] else converse()
+        reply(describe(float(sys.argv[1]))) if sys.argv[1:] else converse()
     except Exception as error:
         reply({"Failed": repr(error)})

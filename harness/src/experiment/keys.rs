@@ -85,7 +85,7 @@ const TEAM: Scope = scope("kind fork-join, or a pool with released compute", |s|
 const SPINS_FIRST: Scope = scope("barrier spin-then-sleep", |s| is(s, "barrier", &["spin-then-sleep"]));
 
 const PLACES: &[&str] = &["same-cpus", "other-cpus"];
-const ANY_TIME: Form = Form::Duration(0.0, HOUR_MS);
+pub const ANY_TIME: Form = Form::Duration(0.0, HOUR_MS);
 const COST: Form = Form::Duration(0.0, 10.0);
 const WEIGHT: Form = Form::Count(1, 10_000, &[]);
 

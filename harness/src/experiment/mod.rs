@@ -1,13 +1,25 @@
 //! Experiments: from a file and `--set` to the points that are measured.
 
+pub mod builtin;
+mod entry;
+mod expand;
+mod file;
 pub mod keys;
+mod place;
+pub mod quantity;
+mod setup;
 pub mod value;
+mod workload;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::metric::Metric;
+pub use entry::Entry;
+pub use expand::Surroundings;
+pub use file::Draft;
 pub use keys::{KEYS, Key};
+pub use setup::{Program, Runtime, Setup};
 pub use value::{Settings, Value};
 
 /// An experiment with every sweep expanded, as the manifest stores it.

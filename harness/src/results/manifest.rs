@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rand::{RngCore, SeedableRng};
+use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 use throttlelab_model::Machine;
 
@@ -84,13 +86,25 @@ pub struct Slot {
 }
 
 impl Manifest {
+    /// All points share a repetition's seed, so they are compared under the same arrivals.
+    /// It has 32 bits, which a spreadsheet keeps whole.
+    pub fn seed_of(&self, repetition: usize) -> u64 {
+        let stream = Pcg64Mcg::seed_from_u64(self.seed).next_u64().wrapping_add(repetition as u64);
+        u64::from(Pcg64Mcg::seed_from_u64(stream).next_u32())
+    }
+
     /// The trials that this run, or this shard of it, has to take. A shard gets every
     /// `count`-th trial, so each point is spread over the shards and not tied to one host.
     pub fn slots(&self) -> Vec<Slot> {
+        if self.cgroup_version.is_some() { self.planned_slots() } else { Vec::new() }
+    }
+
+    /// The same, before it is known whether the run will measure.
+    pub fn planned_slots(&self) -> Vec<Slot> {
         let mut slots = Vec::new();
         for (experiment, described) in self.experiments.iter().enumerate() {
             for (point, at) in described.points.iter().enumerate() {
-                if self.cgroup_version.is_some() && at.predicted_only.is_none() {
+                if at.predicted_only.is_none() {
                     let repetitions = at.settings.number("repetitions").unwrap_or(1.0) as usize;
                     slots.extend((0..repetitions).map(|repetition| Slot { experiment, point, repetition }));
                 }

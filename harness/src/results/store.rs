@@ -28,6 +28,16 @@ pub fn claim(dir: &Path) -> Result<(), BadInput> {
     tempfile::tempfile_in(dir).map(drop).map_err(unwritable)
 }
 
+/// Claims the given folder, or else a new `results/<time>-<name>`.
+pub fn claim_or_name(dir: Option<&Path>, name: &str) -> Result<PathBuf, BadInput> {
+    let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+    let stem = format!("results/{}-{name}", time.replace([':', '-', 'Z'], "").replace('T', "-"));
+    let names = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
+    let dir = dir
+        .map_or_else(|| names.map(PathBuf::from).find(|dir| !dir.exists()).unwrap_or_default(), Into::into);
+    claim(&dir).map(|()| dir)
+}
+
 /// Replaces a file in one step.
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
     let partial = path.with_added_extension("partial");

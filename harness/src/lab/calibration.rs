@@ -1,0 +1,133 @@
+//! Timing the work loop and the host's costs, outside any quota and apart from the trials.
+//!
+//! Each cost comes from a short probe: a workload with next to no work, so that its CPU time is
+//! almost all the operation in question.
+
+use anyhow::{Result, anyhow};
+use throttlelab_model::{Bandwidth, Costs, Observation, Scenario};
+use throttlelab_workloads::native::work;
+use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, Window};
+use throttlelab_workloads::{Arrivals, Barrier, Executor, Kind, Plan, Pool, Workload};
+
+use super::{Lab, interpreter};
+use crate::experiment::{Runtime, Setup};
+use crate::results::{Calibration, Interpreter, Manifest};
+
+const WORK_TIMING: Nanos = 300 * MILLISECOND;
+const PROBE: Window = Window { start: 10 * MILLISECOND, bin: 100 * MILLISECOND, bins: 1 };
+const TIMER_SLACK: Nanos = 50 * MICROSECOND;
+const CROWD: usize = 64;
+
+struct Probes<'a> {
+    lab: &'a Lab,
+    calibration: &'a Calibration,
+    cpus: Vec<usize>,
+}
+
+fn idle(kind: Kind, threads: usize) -> Workload {
+    Workload { kind, processes: 1, threads, gil: None, compute: 0 }
+}
+
+fn closed(clients: usize, wait: Nanos, executor: Executor) -> Workload {
+    let pool = Pool { arrivals: Arrivals::Closed { clients }, wait, executor, ..Pool::default() };
+    idle(Kind::Pool(pool), clients)
+}
+
+fn operations(seen: &Observation) -> u64 {
+    seen.record.bins.iter().map(|bin| bin.operations).sum::<u64>().max(1)
+}
+
+/// CPU time for each operation, beyond its work.
+fn cost(seen: &Observation) -> Nanos {
+    let work: Nanos = seen.record.bins.iter().map(|bin| bin.work).sum();
+    seen.accounts.usage.unwrap_or(0).saturating_sub(work) / operations(seen)
+}
+
+impl Probes<'_> {
+    /// Runs on the first `width` CPUs; a convoy's client gets the CPU at `client`.
+    fn run(&self, workload: Workload, width: usize, client: usize) -> Result<Observation> {
+        let cpus = self.cpus[..width].to_vec();
+        let scenario = Scenario {
+            plan: Plan { workload, seed: 0, window: PROBE, cpus, resize: None, traced: false },
+            bandwidth: Bandwidth { quota: None, period: PROBE.bin, burst: 0, change: None },
+            weight: Scenario::DEFAULT_WEIGHT,
+            client_cpus: vec![self.cpus[client]],
+            neighbour: None,
+        };
+        Ok(self.lab.observe(&Setup { scenario, runtime: Runtime::Native }, self.calibration)?.0)
+    }
+
+    fn costs(&self) -> Result<Costs> {
+        let alone = self.run(closed(1, 0, Executor::Threads), 1, 0)?;
+        let request = cost(&alone);
+        // Two threads on one CPU switch once a phase.
+        let switch =
+            cost(&self.run(idle(Kind::ForkJoin(Barrier::Sleep), 2), 1, 0)?).saturating_sub(2 * request);
+        // The echo thread receives, sends and is switched to once a round.
+        let socket = cost(&self.run(idle(Kind::Convoy, 0), 1, 0)?).saturating_sub(switch) / 2;
+        // So many sleepers that the CPU is never idle.
+        let crowd = self.run(closed(CROWD, 20 * MICROSECOND, Executor::Threads), 1, 0)?;
+        let timer = cost(&crowd).saturating_sub(switch + request);
+        // One sleeper, which wakes on an idle CPU each time.
+        let sleeper = self.run(closed(1, MILLISECOND, Executor::Threads), 1, 0)?;
+        let idle_exit = cost(&sleeper).saturating_sub(timer + switch + request);
+        let wake_latency =
+            (PROBE.bin / operations(&sleeper)).saturating_sub(MILLISECOND + TIMER_SLACK + cost(&sleeper));
+        let spawn =
+            cost(&self.run(closed(1, 0, Executor::ThreadPerRequest), 1, 0)?).saturating_sub(2 * switch);
+        let resident = |seen: &Observation| seen.accounts.resident.unwrap_or(0);
+        let mut costs = Costs {
+            request,
+            switch,
+            socket,
+            timer,
+            idle_exit,
+            wake_latency,
+            spawn,
+            process_memory: resident(&sleeper),
+            thread_memory: resident(&crowd).saturating_sub(resident(&sleeper)) / (CROWD as u64 - 1),
+            process_reserved: sleeper.accounts.reserved.unwrap_or(0).saturating_sub(1 << 20),
+            ..Costs::default()
+        };
+        if self.cpus.len() > 1 {
+            costs.contention =
+                cost(&self.run(closed(2, 0, Executor::Threads), 2, 0)?).saturating_sub(request);
+            let apart = self.run(idle(Kind::Convoy, 0), 1, 1)?;
+            costs.wake = cost(&apart).saturating_sub(2 * socket + switch + idle_exit);
+            let rivals = Workload { gil: Some(300 * MICROSECOND), ..idle(Kind::SPIN, 3) };
+            let lock = self.run(rivals, 2, 0)?.record.lock.unwrap_or_default();
+            costs.requester_wins = lock.won_by_requester as f64 / lock.requests.max(1) as f64;
+        }
+        Ok(costs)
+    }
+}
+
+impl Lab {
+    /// Times what the manifest's experiments need and its calibration does not have yet.
+    pub fn calibrate(&self, manifest: &mut Manifest) -> Result<()> {
+        let settings = || manifest.experiments.iter().flat_map(|e| &e.points).map(|point| &point.settings);
+        let calibration = &mut manifest.calibration;
+        let native = settings().any(|s| s.get("command").is_none() || s.count("neighbour_threads") > 0);
+        if native && calibration.iterations_per_s.is_none() {
+            self.time_host(calibration)?;
+        }
+        for python in settings().filter_map(|settings| settings.text("python")) {
+            if !calibration.interpreters.contains_key(python) {
+                let found = interpreter::describe(python, 0.3).map_err(|cause| anyhow!(cause))?;
+                let found = Interpreter { version: found.version, iterations_per_s: found.iterations_per_s };
+                calibration.interpreters.insert(python.into(), found);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn time_host(&self, calibration: &mut Calibration) -> Result<()> {
+        let timed =
+            Calibration { iterations_per_s: Some(work::calibrate(WORK_TIMING)), ..calibration.clone() };
+        let costs =
+            Probes { lab: self, calibration: &timed, cpus: self.site.cpus().iter().collect() }.costs()?;
+        *calibration = timed;
+        calibration.machine.costs = costs;
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! The timeline of one point: which point, the trial that records it, and its marks as spans.
+
+use std::collections::BTreeMap;
+
+use throttlelab_model::{Observation, Scenario, simulate};
+use throttlelab_workloads::Process;
+use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, Window};
+use throttlelab_workloads::trace::{BLUR, Event, LANES, MAX_MARKS, Mark};
+
+use crate::experiment::Setup;
+use crate::metric::Metric;
+use crate::results::timeline::{Lane, Span, State, Track};
+use crate::results::{Run, Timeline};
+
+const PERIODS: u64 = 3;
+/// Beyond this many switches a second, a picture of a few periods is a blur.
+const LEGIBLE_SWITCHES: f64 = 10_000.0;
+
+/// The point that the file names, or else the legible one that the model finds most throttled.
+pub fn point_of(run: &Run, experiment: usize) -> Option<usize> {
+    let described = &run.manifest.experiments[experiment];
+    let traceable = |point: usize| {
+        let point = &described.points[point];
+        point.predicted_only.is_none()
+            && ["python", "command"].iter().all(|key| point.settings.get(key).is_none())
+    };
+    let figure = |metrics: &crate::metric::Metrics, metric| metrics.get(&metric).copied().unwrap_or(0.0);
+    let candidates = (run.predictions.iter())
+        .filter(|prediction| prediction.experiment == experiment && traceable(prediction.point))
+        .filter(|prediction| figure(&prediction.simulated, Metric::ContextSwitches) < LEGIBLE_SWITCHES)
+        .map(|prediction| (prediction.point, figure(&prediction.simulated, Metric::ThrottledTime)));
+    let most_throttled = || candidates.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(point, _)| point);
+    described.timeline.filter(|&point| traceable(point)).or_else(most_throttled)
+}
+
+/// The point's first plan, traced, with a window that outlasts the picture so that its last stall ends.
+pub fn scenario(run: &Run, experiment: usize, point: usize) -> anyhow::Result<Scenario> {
+    let settings = &run.manifest.experiments[experiment].points[point].settings;
+    let mut scenario = Setup::of(settings, &run.manifest.host, run.manifest.seed_of(0))?.scenario;
+    let period = scenario.bandwidth.period;
+    let change = scenario.bandwidth.change.map_or(0, |(at, _)| at.saturating_sub(period));
+    let start = scenario.plan.window.start.max(2 * period).max(change);
+    scenario.plan.window = Window::covering(start, (PERIODS + 1) * period + 50 * MILLISECOND, period);
+    scenario.plan.traced = true;
+    Ok(scenario)
+}
+
+/// Simulates the same plan with the same period boundaries. `None` if either trace overflowed.
+pub fn of(
+    run: &Run,
+    experiment: usize,
+    point: usize,
+    setup: &Setup,
+    real: Option<&Observation>,
+) -> Option<Timeline> {
+    let (scenario, settings) =
+        (&setup.scenario, &run.manifest.experiments[experiment].points[point].settings);
+    let machine = setup.machine(settings, &run.manifest.calibration.machine);
+    let simulated = simulate(scenario, &machine, 0, real.and_then(|real| real.refill)).observation;
+    let length = PERIODS * scenario.bandwidth.period;
+    Some(Timeline {
+        experiment,
+        point,
+        length_us: length / MICROSECOND,
+        measured: real
+            .map(|real| track(scenario, real, length))
+            .map_or(Some(None), |track| track.map(Some))?,
+        simulated: track(scenario, &simulated, length)?,
+    })
+}
+
+fn track(scenario: &Scenario, observation: &Observation, length: Nanos) -> Option<Track> {
+    let marks = observation.record.marks.as_ref().filter(|marks| marks.len() < MAX_MARKS)?;
+    let (plan, period) = (&scenario.plan, scenario.bandwidth.period);
+    let picture = Window { start: plan.window.start, bin: length, bins: 1 };
+    let mut by_thread = BTreeMap::<_, Vec<Mark>>::new();
+    for mark in marks {
+        by_thread.entry((mark.process, mark.actor)).or_default().push(*mark);
+    }
+    let (process, _) = Process::new(plan, 0);
+    let name = |(index, actor): (usize, usize)| match plan.workload.processes {
+        1 => process.name_of(actor),
+        _ if process.cast_size() == 1 => format!("process {}", index + 1),
+        _ => format!("process {}, {}", index + 1, process.name_of(actor)),
+    };
+    let threads = by_thread.len().max(process.cast_size() * plan.workload.processes);
+    let lanes = by_thread.into_iter().take(LANES).map(|(thread, marks)| lane(name(thread), marks, picture));
+    let first = observation.refill.map(|refill| (refill + period - picture.start % period) % period);
+    let boundaries = first.into_iter().flat_map(|first| (first..length).step_by(period as usize));
+    Some(Track {
+        period_boundaries_us: boundaries.map(|at| at / MICROSECOND).collect(),
+        lanes: lanes.collect(),
+        threads,
+    })
+}
+
+fn lane(name: String, mut marks: Vec<Mark>, picture: Window) -> Lane {
+    marks.sort_by_key(|mark| mark.at);
+    let shown = |at: Nanos| picture.overlap(0, at) / MICROSECOND;
+    let (mut changes, mut holds) = (Vec::new(), Vec::<(u64, u64)>::new());
+    for Mark { at, event, .. } in marks {
+        match event {
+            Event::Running(cpu) => changes.push((at, State::Running(cpu))),
+            Event::Ready => changes.push((at, State::Stalled)),
+            Event::LockWait => changes.push((at, State::LockWait)),
+            Event::Blocked => changes.push((at, State::Blocked)),
+            Event::Barrier => changes.push((at, State::Barrier)),
+            Event::TookLock => holds.push((shown(at), shown(picture.end()))),
+            Event::DroppedLock => holds.last_mut().into_iter().for_each(|hold| hold.1 = shown(at)),
+        }
+    }
+    holds.retain(|(from, to)| from < to);
+    let ends = changes.iter().skip(1).map(|&(at, _)| at).chain([picture.end()]);
+    let mut spans = Vec::<Span>::new();
+    for (&(from, state), to) in changes.iter().zip(ends).filter(|&(&(from, _), to)| shown(from) < shown(to)) {
+        let blurred = !matches!(state, State::Running(_)) && to - from < BLUR;
+        match spans.last_mut() {
+            Some(last) if last.state == state || blurred => last.to_us = shown(to),
+            _ => spans.push(Span { from_us: shown(from), to_us: shown(to), state }),
+        }
+    }
+    Lane { name, spans, holds_lock_us: holds }
+}
