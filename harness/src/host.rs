@@ -13,7 +13,7 @@ use throttlelab_workloads::time::{MICROSECOND, SECOND};
 
 use crate::results::Host;
 
-fn setting(path: &str) -> Option<String> {
+pub(crate) fn setting(path: &str) -> Option<String> {
     fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
 }
 

@@ -17,6 +17,9 @@ no_pressure_files() {
 no_burst_file() {
     exits 3 throttlelab run spin.toml --set burst=5ms --out out
     says 'needs Linux 5.14'
+    exits 0 throttlelab run spin.toml --set burst=0ms,5ms --no-report --out both
+    says 'some points are predicted only'
+    equal "$(wc -l <both/trials.csv)" 2
     exits 0 throttlelab doctor
     says 'no burst file'
     says 'psi=1'

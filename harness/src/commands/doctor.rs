@@ -4,16 +4,17 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fs, hint, thread};
+use std::{env, hint, thread};
 
 use anyhow::{Context, bail};
 use procfs::{CpuTime, CurrentSI, KernelStats};
 use serde::Serialize;
-use throttlelab_cgroup::{CpuSet, Limits, Site};
+use throttlelab_cgroup::{Limits, Site};
 
 use crate::exit::{BadInput, Exit};
-use crate::site;
+use crate::results::Host;
 use crate::terminal::{self, figure};
+use crate::{host, site};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exits with 0 if this host can measure, and with 3 if it cannot.")]
@@ -101,7 +102,7 @@ fn abilities(site: &Site) -> Vec<Finding> {
             Finding::new(
                 Status::Limited,
                 "burst",
-                "the kernel has no burst file, so points with `burst` are refused",
+                "the kernel has no burst file, so points with `burst` are only predicted",
             )
             .fix("Boot Linux 5.14 or later.")
         },
@@ -114,7 +115,7 @@ fn abilities(site: &Site) -> Vec<Finding> {
     ];
     findings.extend(site.ancestor_limit().map(|outer| {
         let detail = format!(
-            "{} allows {} cores; points that need more are refused",
+            "{} allows {} cores; points that need more are only predicted",
             outer.group.display(),
             outer.cores()
         );
@@ -185,35 +186,40 @@ fn prove_throttling(site: &Site) -> anyhow::Result<String> {
 }
 
 fn noise() -> anyhow::Result<Vec<Finding>> {
-    let setting = |name: &str| fs::read_to_string(format!("/sys/devices/system/cpu/{name}")).ok();
-    let is = |name: &str, value: &str| setting(name).is_some_and(|found| found.trim() == value);
+    const CPU: &str = "/sys/devices/system/cpu";
+    const BOOST: &str = "a CPU's speed depends on how many others are busy";
+    const SMT: &str = "two busy CPUs may share one core, and each gets slower";
+
+    let host = Host::read()?;
     let mut findings = Vec::new();
-    if let Some(governor) =
-        setting("cpu0/cpufreq/scaling_governor").filter(|name| name.trim() != "performance")
-    {
-        let detail =
-            format!("the {} governor slows a CPU down while its group is throttled", governor.trim());
-        findings.push(
-            Finding::new(Status::Noise, "governor", detail)
-                .fix("echo performance | sudo tee /sys/devices/system/cpu/cpu*/cpufreq/scaling_governor"),
-        );
+    if let Some(governor) = host.governor.filter(|name| name != "performance") {
+        let detail = format!("the {governor} governor may slow a CPU down while its group is throttled");
+        let fix = format!("echo performance | sudo tee {CPU}/cpu*/cpufreq/scaling_governor");
+        findings.push(Finding::new(Status::Noise, "governor", detail).fix(fix));
     }
-    for (check, name, on, off, detail) in [
-        ("boost", "intel_pstate/no_turbo", "0", "1", "a CPU's speed depends on how many others are busy"),
-        ("boost", "cpufreq/boost", "1", "0", "a CPU's speed depends on how many others are busy"),
-        ("SMT", "smt/control", "on", "off", "two busy CPUs may share one core, and each gets slower"),
+    for (check, detail, (sign, noisy), (control, quiet)) in [
+        ("boost", BOOST, ("intel_pstate/no_turbo", "0"), ("intel_pstate/no_turbo", "1")),
+        ("boost", BOOST, ("cpufreq/boost", "1"), ("cpufreq/boost", "0")),
+        ("SMT", SMT, ("smt/active", "1"), ("smt/control", "off")),
     ] {
-        if is(name, on) && (check != "SMT" || is("smt/active", "1")) {
-            let fix = format!("echo {off} | sudo tee /sys/devices/system/cpu/{name}");
+        if host::setting(&format!("{CPU}/{sign}")).is_some_and(|value| value == noisy) {
+            let fix = format!("echo {quiet} | sudo tee {CPU}/{control}");
             findings.push(Finding::new(Status::Noise, check, detail).fix(fix));
         }
     }
+    findings.extend(host.virtualisation.map(|kind| {
+        Finding::new(
+            Status::Noise,
+            "hypervisor",
+            format!("{kind}: other guests can take CPU time, and wake-ups are slower"),
+        )
+    }));
     let others = cores_used_by_others()?;
-    findings.push(if others < 0.1 * CpuSet::usable()?.len() as f64 {
-        Finding::new(Status::Ok, "load", format!("other programs use {others:.2} cores"))
+    let detail = format!("other programs use {others:.2} cores");
+    findings.push(if others < 0.1 * host.online_cpus as f64 {
+        Finding::new(Status::Ok, "load", detail)
     } else {
-        Finding::new(Status::Noise, "load", format!("other programs use {others:.2} cores"))
-            .fix("Find and stop them: ps -eo pcpu,pid,comm --sort=-pcpu | head")
+        Finding::new(Status::Noise, "load", detail).fix("Find them: ps -eo pcpu,pid,comm --sort=-pcpu | head")
     });
     Ok(findings)
 }
