@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures how often `compare` is wrong at default settings, and checks noise, shards and resuming.
 
-Needs what `throttlelab run` needs, an otherwise idle host, and about 7 minutes. To keep it that
+Needs what `throttlelab run` needs, an otherwise idle host, and about 5 minutes. To keep it that
 short, runs are reused: 40 comparisons are pairs among 8 runs, and 20 are 4 of those against 5
 changed ones. So the counts are not of independent comparisons.
 """
@@ -51,7 +51,7 @@ class Lab:
         return done
 
     def run(self, name: str, arguments: list[str]) -> Path:
-        self.call("run", "--out", self.scratch / name, *arguments)
+        self.call("run", "--no-report", "--out", self.scratch / name, *arguments)
         return self.scratch / name
 
     def experiment(self, name: str, text: str) -> str:

@@ -85,8 +85,7 @@ jobs:
           tar -xf kit.tar
           options=(--shard "$SHARD" --out shard)
           if [ -d kit/baseline ]; then options+=(--calibration kit/baseline); fi
-          # A noisy shard (exit 4) is still whole: the comparison says which points it spoils.
-          kit/bin/throttlelab run "$EXPERIMENT" "${options[@]}" || [ $? -eq 4 ]
+          kit/bin/throttlelab run "$EXPERIMENT" "${options[@]}"
       - uses: actions/upload-artifact@v4
         with:
           name: shard-${{ matrix.shard }}

@@ -8,6 +8,7 @@ use anyhow::Result;
 use throttlelab_cgroup::{Counters, Error, Observed};
 
 use crate::exit::{BadInput, Exit};
+use crate::experiment::quantity;
 use crate::inspect::{Diagnosis, Evidence, watch};
 use crate::terminal;
 
@@ -31,14 +32,12 @@ pub struct Args {
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if duration.is_zero() { Err("it must be above 0".into()) } else { Ok(duration) }
+    let duration = Duration::try_from_secs_f64(quantity::milliseconds(text)? / 1e3).ok();
+    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "it must be above 0".into())
 }
 
 fn cores(text: &str) -> Result<f64, String> {
-    let (number, per_core) = text.strip_suffix('m').map_or((text, 1.0), |number| (number, 1000.0));
-    let cores = number.parse::<f64>().ok().filter(|number| number.is_finite() && *number > 0.0);
-    cores.map(|number| number / per_core).ok_or_else(|| "write cores as 0.5 or 500m".into())
+    quantity::limit(text)?.ok_or_else(|| "leave --limit out if there is none".into())
 }
 
 fn read_snapshots(path: &Path) -> Result<Vec<Counters>, BadInput> {

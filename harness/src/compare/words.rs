@@ -18,7 +18,8 @@ impl Row {
         if base > self.threshold.floor {
             signed_percent(difference / base)
         } else {
-            format!("{}{}", if difference < 0.0 { "-" } else { "+" }, figure(difference.abs()))
+            let size = figure(difference.abs());
+            format!("{}{size}", if difference < 0.0 && size != "0" { "-" } else { "+" })
         }
     }
 

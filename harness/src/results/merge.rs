@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::{Manifest, Run};
+use super::{Manifest, Run, Status};
 use crate::exit::BadInput;
 use crate::experiment::Experiment;
 
@@ -58,7 +58,12 @@ fn gaps(shards: &[Run], count: usize) -> Vec<String> {
         gaps.push(format!("shard {index}/{count} is doubled: {one} and {other}"));
     }
     for shard in shards {
-        let (index, dir, untaken) = (index_of(shard), shard.dir.display(), shard.untaken().len());
+        // A run gives up on a point that keeps failing; that is a result, and no gap.
+        let failed = shard.trials.iter().filter(|trial| trial.status == Status::Failed);
+        let failing: HashSet<_> = failed.map(|trial| (trial.experiment, trial.point)).collect();
+        let untaken =
+            shard.untaken().iter().filter(|slot| !failing.contains(&(slot.experiment, slot.point))).count();
+        let (index, dir) = (index_of(shard), shard.dir.display());
         if untaken > 0 {
             gaps.push(format!(
                 "shard {index}/{count} lacks {untaken} of its trials; finish it with `throttlelab run --resume {dir}`"

@@ -3,6 +3,7 @@
 mod compare;
 mod damaged;
 mod exports;
+mod format;
 mod inspect;
 mod invented;
 mod merge;
