@@ -39,12 +39,9 @@ pub fn whisker(canvas: &Canvas, from: Place, to: Place, colour: RGBColor) {
 /// Series stand a little apart, so that equal values do not hide each other.
 pub fn dodge(panel: &Panel, index: usize) -> f64 {
     let count = panel.series.len() as f64;
-    let still = panel.shape == Shape::Parity || panel.series.iter().any(|series| series.measured.len() > 10);
-    if still || panel.samples().next().is_none() {
-        0.0
-    } else {
-        (index as f64 - (count - 1.0) / 2.0) * (7.0 / count).min(2.4)
-    }
+    let still = panel.shape == Shape::Parity
+        || panel.series.iter().any(|series| series.measured.len().max(series.model.len()) > 10);
+    if still { 0.0 } else { (index as f64 - (count - 1.0) / 2.0) * (7.0 / count).min(2.4) }
 }
 
 /// Shades the stretches of `x` where every point is set apart.

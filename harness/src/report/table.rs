@@ -38,7 +38,11 @@ fn cell(row: &Row, metric: Metric) -> Cell {
     let sample = row.summed.figures(metric).measured.map(|measured| quantity::sample(metric, 0.0, measured));
     Cell {
         measured: sample.map(|sample| readable(sample.y)).unwrap_or_default(),
-        interval: sample.and_then(|sample| sample.interval).map(interval).unwrap_or_default(),
+        interval: sample
+            .and_then(|sample| sample.interval)
+            .filter(|(low, high)| low < high)
+            .map(interval)
+            .unwrap_or_default(),
         model: row.model(metric).map(|model| readable(quantity::scaled(metric, model))).unwrap_or_default(),
     }
 }
