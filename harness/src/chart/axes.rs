@@ -22,9 +22,16 @@ impl Frame<'_> {
     }
 }
 
-/// Room for the ticks' labels and one line of the axis's own.
-pub fn left_margin(scale: &Scale) -> f64 {
-    SMALL.widest(scale.labels()) + TICK + 6.0 + LABEL.line_height()
+fn upright_lines(label: &str, height: f64) -> Vec<String> {
+    LABEL.wrap(label, height + 2.0, 2)
+}
+
+/// Room for the ticks' labels and the axis's own.
+pub fn left_margin(scale: &Scale, label: &str, height: f64) -> f64 {
+    SMALL.widest(scale.labels())
+        + TICK
+        + 6.0
+        + upright_lines(label, height).len().max(1) as f64 * LABEL.line_height()
 }
 
 /// Keeps ticks whose labels, each from..to, clear each other: every nth of even ones, else as many as fit.
@@ -88,9 +95,14 @@ pub fn left(canvas: &Canvas, area: Area, scale: &Scale) {
 
 /// The name of a vertical axis, at the left edge of its panel.
 pub fn left_label(canvas: &Canvas, edge: f64, area: Area, label: &str) {
-    let room = area.height() + 14.0;
-    let font = if LABEL.width(label) <= room { LABEL } else { SMALL };
-    canvas.upright(&font.shorten(label, room), (edge + LABEL.size / 2.0, area.y(0.5)), font, INK);
+    for (line, index) in upright_lines(label, area.height()).iter().zip(0..) {
+        canvas.upright(
+            line,
+            (edge + LABEL.size / 2.0 + f64::from(index) * LABEL.line_height(), area.y(0.5)),
+            LABEL,
+            INK,
+        );
+    }
 }
 
 /// The line and ticks of the horizontal axis, without text.

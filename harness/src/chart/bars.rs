@@ -80,7 +80,7 @@ fn draw_bar(
             taken.push((at(model.y) - 0.5, at(model.y) + 0.5));
         }
         if let Some((low, high)) = sample.interval {
-            lines::whisker(canvas, (at(low), y), (at(high), y), look.colour);
+            lines::whisker(canvas, (low, high), &scales.y, |end| (at(end), y), look.colour);
             taken.push((at(low), at(high)));
         }
         look.filled(canvas, &[(at(value), y)], MARKER_RADIUS);
@@ -88,8 +88,8 @@ fn draw_bar(
         look.hollow(canvas, &[(at(value), y)], MARKER_RADIUS);
     }
     for mark in panel.marks.iter().filter(|mark| mark.x == row.x && mark.series == series.name) {
-        Look::STAR.filled(canvas, &[(at(mark.y), y)], 2.6);
-        taken.push((at(mark.y) - 4.0, at(mark.y) + 4.0));
+        Look::STAR.outlined(canvas, (at(mark.y), y), 3.2);
+        taken.push((at(mark.y) - 5.0, at(mark.y) + 5.0));
     }
     // The value goes in the first gap after its marker that holds it.
     let text = readable(value);

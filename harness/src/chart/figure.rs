@@ -173,11 +173,11 @@ impl Mark {
 }
 
 impl Series {
-    pub(super) fn measured_at(&self, x: f64) -> Option<&Sample> {
+    pub fn measured_at(&self, x: f64) -> Option<&Sample> {
         self.measured.iter().find(|sample| sample.x == x)
     }
 
-    pub(super) fn model_at(&self, x: f64) -> Option<&Modelled> {
+    pub fn model_at(&self, x: f64) -> Option<&Modelled> {
         self.model.iter().find(|point| point.x == x)
     }
 }
@@ -201,18 +201,22 @@ impl Panel {
         self.places().map(|(x, _)| x)
     }
 
-    /// The values that the `y` axis must hold. A very wide interval is cut, or it would flatten the rest.
+    /// The values that the `y` axis must hold.
     pub(super) fn ys(&self) -> Vec<f64> {
         if let Shape::Heat { cells, .. } = &self.shape {
             return cells.iter().map(|cell| cell.value).collect();
         }
-        let ends = self.samples().filter_map(|sample| {
-            let (low, high) = sample.interval?;
-            Some([low.max(sample.y / 2.0), high.min(sample.y * 1.5)])
-        });
         let across = self.xs().filter(|_| self.shape == Shape::Parity);
         let rules = self.y_rules.iter().map(|rule| rule.at);
-        self.places().map(|(_, y)| y).chain(ends.flatten()).chain(rules).chain(across).collect()
+        self.places().map(|(_, y)| y).chain(rules).chain(across).collect()
+    }
+
+    /// A very wide interval is cut, or it would flatten the rest.
+    pub(super) fn interval_ends(&self) -> impl Iterator<Item = f64> {
+        let ends = |sample: &Sample| {
+            sample.interval.map(|(low, high)| [low.max(sample.y / 2.0), high.min(sample.y * 1.4)])
+        };
+        self.samples().filter_map(ends).flatten()
     }
 
     /// The axis that [`Panel::ys`] are measured on.

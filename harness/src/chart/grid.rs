@@ -22,8 +22,8 @@ pub struct Slot {
     pub margin: f64,
     /// The room for names in the first panel of its row.
     pub name_room: f64,
-    /// Plots are flatter in a figure with many rows.
-    pub height_share: f64,
+    /// The height of a plot of lines.
+    pub height: f64,
 }
 
 fn scales(figure: &Figure, panel: &Panel, steps: f64) -> Scales {
@@ -35,21 +35,24 @@ fn scales(figure: &Figure, panel: &Panel, steps: f64) -> Scales {
     };
     let xs = |panel: &Panel| panel.xs().chain(panel.x_rules.iter().map(|rule| rule.at)).collect::<Vec<_>>();
     let xs: Vec<_> = sharing(|a, b| a.x.label == b.x.label).flat_map(xs).collect();
-    let ys: Vec<_> = sharing(|a, b| a.quantity().label == b.quantity().label).flat_map(Panel::ys).collect();
-    let y = Scale::found(panel.quantity(), &ys, steps);
-    let residual = residual::shown(panel).map(|kind| (kind, residual::scale(panel, kind, &y)));
+    let alike = || sharing(|a, b| a.quantity().label == b.quantity().label);
+    let ys: Vec<_> = alike().flat_map(Panel::ys).collect();
+    let y = Scale::found(
+        panel.quantity(),
+        &ys,
+        &alike().flat_map(Panel::interval_ends).collect::<Vec<_>>(),
+        steps,
+    );
+    let residual = residual::shown(panel).map(|kind| (kind, residual::scale(panel, kind)));
     Scales { x: Scale::swept(&panel.x, &xs), y, residual }
 }
 
-fn margin(panel: &Panel, scales: &Scales, width: f64) -> f64 {
+fn margin(panel: &Panel, scales: &Scales, width: f64, height: f64) -> f64 {
+    let beside = |scale| axes::left_margin(scale, &panel.y.label, height);
     match panel.shape {
         Shape::Bars => bars::margin(panel, width),
-        Shape::Heat { .. } => axes::left_margin(&heat::rows(panel)),
-        _ => scales
-            .residual
-            .iter()
-            .map(|(_, errors)| axes::left_margin(errors))
-            .fold(axes::left_margin(&scales.y), f64::max),
+        Shape::Heat { .. } => beside(&heat::rows(panel)),
+        _ => scales.residual.iter().map(|(_, errors)| beside(errors)).fold(beside(&scales.y), f64::max),
     }
 }
 
@@ -89,8 +92,15 @@ fn draw_panels(canvas: &Canvas, figure: &Figure, looks: &Looks, columns: usize, 
     let steps = |panel: &Panel| if panel.shape == Shape::Bars && columns > 2 { 2.5 } else { 4.0 };
     let panels: Vec<_> =
         figure.panels.iter().map(|panel| (panel, scales(figure, panel, steps(panel)))).collect();
+    // Plots are flatter in a figure with several rows.
+    let height = (area.width() / columns as f64 * 0.52).clamp(100.0, 150.0)
+        * if panels.len() > columns { 0.88 } else { 1.0 };
     let margins = |column: usize| {
-        panels.iter().skip(column).step_by(columns).map(|(panel, scales)| margin(panel, scales, area.width()))
+        panels
+            .iter()
+            .skip(column)
+            .step_by(columns)
+            .map(|(panel, scales)| margin(panel, scales, area.width(), height))
     };
     let mut margins: Vec<_> = (0..columns).map(|column| margins(column).fold(0.0, f64::max)).collect();
     // Bars side by side share their names.
@@ -99,7 +109,6 @@ fn draw_panels(canvas: &Canvas, figure: &Figure, looks: &Looks, columns: usize, 
     }
     let plot_width =
         (area.width() - margins.iter().sum::<f64>() - GAP * (columns - 1) as f64) / columns as f64;
-    let height_share = if panels.len() > columns { 0.88 } else { 1.0 };
 
     let mut bottom = area.top - GAP / 2.0;
     for (index, row) in panels.chunks(columns).enumerate() {
@@ -107,7 +116,7 @@ fn draw_panels(canvas: &Canvas, figure: &Figure, looks: &Looks, columns: usize, 
         let slot = |&margin: &f64| {
             let area = Area { left, top, right: left + margin + plot_width, bottom: top };
             left = area.right + GAP;
-            Slot { area, margin, name_room: margins[0], height_share }
+            Slot { area, margin, name_room: margins[0], height }
         };
         let slots: Vec<_> = margins.iter().map(slot).collect();
         let repeats = columns == 1 && index > 0 && panels[index - 1].0.title == row[0].0.title;

@@ -3,6 +3,7 @@
 use plotters::style::RGBColor;
 
 use super::canvas::{Align, Area, Canvas, Pen, Place};
+use super::scale::Scale;
 use super::style::{GREY, INK, LABEL, Look, Looks, MARKER_RADIUS, SHADE};
 use super::{Figure, Panel, Shape, Standing, bars, lines};
 
@@ -14,6 +15,7 @@ pub enum Symbol {
     Filled(Look),
     Hollow(Look),
     Interval(Look),
+    Published,
     Line(Pen),
     Upright(Pen),
     SetApart(Standing),
@@ -31,9 +33,10 @@ fn draw_symbol(canvas: &Canvas, symbol: Symbol, (x, y): Place) {
         Symbol::Filled(look) => look.filled(canvas, &[(x, y)], MARKER_RADIUS + 0.3),
         Symbol::Hollow(look) => look.hollow(canvas, &[(x, y)], MARKER_RADIUS + 0.3),
         Symbol::Interval(look) => {
-            lines::whisker(canvas, down[0], down[1], look.colour);
+            lines::whisker(canvas, (-1.0, 1.0), &Scale::balanced(1.0), |end| (x, y + 4.5 * end), look.colour);
             look.filled(canvas, &[(x, y)], MARKER_RADIUS);
         }
+        Symbol::Published => Look::STAR.outlined(canvas, (x, y), 3.0),
         Symbol::Line(pen) => canvas.line(&across, pen),
         Symbol::Upright(pen) => canvas.line(&down, pen),
         Symbol::SetApart(standing) => {
@@ -107,7 +110,7 @@ pub fn of(figure: &Figure, looks: &Looks) -> Vec<Vec<Entry>> {
     let sources: std::collections::BTreeSet<_> = published.map(|mark| mark.label.as_str()).collect();
     if !sources.is_empty() {
         let sources = sources.into_iter().collect::<Vec<_>>().join("; ");
-        kinds.push(Entry(Symbol::Filled(Look::STAR), format!("published: {sources}")));
+        kinds.push(Entry(Symbol::Published, format!("published: {sources}")));
     }
     vec![named.collect(), kinds]
 }

@@ -6,6 +6,7 @@ use super::axes::{self, Frame};
 use super::canvas::{Area, Canvas, Pen, Place};
 use super::grid::{Scales, Slot};
 use super::labels::Labels;
+use super::scale::Scale;
 use super::style::{GREY, INK, Look, Looks, MARKER_RADIUS, SHADE, WHITE, blend};
 use super::{Panel, Series, Shape, Standing, residual};
 
@@ -23,14 +24,21 @@ pub fn model_pen(colour: RGBColor, standing: Standing) -> Pen {
     }
 }
 
-/// An interval with a cap at each end, upright or level.
-pub fn whisker(canvas: &Canvas, from: Place, to: Place, colour: RGBColor) {
-    let pen = Pen::solid(colour, 0.7);
+/// An interval, upright or level. An end that `scale` cuts off has no cap.
+pub fn whisker(
+    canvas: &Canvas,
+    (low, high): (f64, f64),
+    scale: &Scale,
+    at: impl Fn(f64) -> Place,
+    colour: RGBColor,
+) {
+    let (from, to) = (at(low), at(high));
+    let pen = Pen::solid(blend(colour, WHITE, 0.25), 0.7);
     let (across, down) = if from.0 == to.0 { (1.7, 0.0) } else { (0.0, 1.7) };
     // The marker would hide a shorter one.
     if (to.0 - from.0).hypot(to.1 - from.1) > 3.0 {
         canvas.line(&[from, to], pen);
-        for (x, y) in [from, to] {
+        for (x, y) in [low, high].into_iter().filter(|&end| !scale.cuts(end)).map(at) {
             canvas.line(&[(x - across, y - down), (x + across, y + down)], pen);
         }
     }
@@ -40,22 +48,26 @@ pub fn whisker(canvas: &Canvas, from: Place, to: Place, colour: RGBColor) {
 pub fn dodge(panel: &Panel, index: usize) -> f64 {
     let count = panel.series.len() as f64;
     let still = panel.shape == Shape::Parity
-        || panel.series.iter().any(|series| series.measured.len().max(series.model.len()) > 10);
+        || panel.series.iter().any(|series| series.measured.len().max(series.model.len()) > 8);
     if still { 0.0 } else { (index as f64 - (count - 1.0) / 2.0) * (7.0 / count).min(2.4) }
 }
 
-/// Shades the stretches of `x` where every point is set apart.
+/// Shades the ends of `x` beyond which every point is set apart.
 pub fn shade(canvas: &Canvas, panel: &Panel, frame: Frame) {
     let measured = panel.samples().map(|sample| (sample.x, false));
     let modelled = panel.modelled().map(|point| (point.x, point.standing != Standing::Plain));
     let mut places: Vec<_> = measured.chain(modelled).map(|(x, apart)| (frame.at(x, 0.0).0, apart)).collect();
     places.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     places.dedup_by_key(|place| place.0);
-    for (index, &(x, _)) in places.iter().enumerate().filter(|(_, place)| place.1) {
-        let halfway = |other: Option<&(f64, bool)>, edge| other.map_or(edge, |other| (x + other.0) / 2.0);
-        let left = halfway(places[..index].last(), frame.area.left);
-        let right = halfway(places.get(index + 1), frame.area.right);
-        canvas.fill(Area { left, right, ..frame.area }, SHADE);
+    let halfway = |before: usize| f64::midpoint(places[before].0, places[before + 1].0);
+    match places.iter().position(|place| !place.1).zip(places.iter().rposition(|place| !place.1)) {
+        Some((first, last)) => {
+            let left = (first > 0).then(|| Area { right: halfway(first - 1), ..frame.area });
+            let right = (last + 1 < places.len()).then(|| Area { left: halfway(last), ..frame.area });
+            left.into_iter().chain(right).for_each(|area| canvas.fill(area, SHADE));
+        }
+        None if !places.is_empty() => canvas.fill(frame.area, SHADE),
+        None => {}
     }
 }
 
@@ -93,6 +105,7 @@ fn draw_model(
 fn draw_measured(
     canvas: &Canvas,
     panel: &Panel,
+    scale: &Scale,
     series: &Series,
     look: Look,
     at: impl Fn(f64, f64) -> Place,
@@ -107,7 +120,7 @@ fn draw_measured(
     }
     for sample in &series.measured {
         if let Some((low, high)) = sample.interval {
-            whisker(canvas, at(sample.x, low), at(sample.x, high), look.colour);
+            whisker(canvas, (low, high), scale, |end| at(sample.x, end), look.colour);
             labels.avoid_line(&[at(sample.x, low), at(sample.x, high)]);
         }
     }
@@ -132,16 +145,13 @@ fn annotate(canvas: &Canvas, panel: &Panel, frame: Frame, looks: &Looks, mut lab
     }
     for mark in &panel.marks {
         let place = frame.at(mark.x, mark.y);
-        match mark.published {
-            true if looks.0.len() > 1 => {
-                Look::STAR.coloured(looks.of(&mark.series).colour).filled(canvas, &[place], 2.8)
-            }
-            true => Look::STAR.filled(canvas, &[place], 2.8),
-            false => Look::DIAMOND.outlined(canvas, place, 3.6),
-        }
+        let colour = if mark.published && looks.0.len() > 1 { looks.of(&mark.series).colour } else { INK };
+        if mark.published { Look::STAR } else { Look::DIAMOND }.coloured(colour).outlined(canvas, place, 3.6);
         labels.avoid_marker(place);
     }
-    for mark in panel.marks.iter().filter(|mark| !mark.published) {
+    // The legend names the source of published figures, which is enough while there is one.
+    let one_source = panel.marks.windows(2).all(|pair| pair[0].label == pair[1].label);
+    for mark in panel.marks.iter().filter(|mark| !(mark.published && one_source)) {
         labels.write(canvas, &mark.label, &[frame.at(mark.x, mark.y)], 4.5);
     }
     for (rule, places) in &rules {
@@ -168,8 +178,7 @@ fn diagonal(canvas: &Canvas, frame: Frame) {
 pub fn draw(canvas: &Canvas, panel: &Panel, scales: &Scales, slot: Slot, looks: &Looks) -> f64 {
     let left = slot.area.left + slot.margin;
     let parity = panel.shape == Shape::Parity;
-    let width = slot.area.right - left;
-    let height = if parity { width } else { (width * 0.62).clamp(96.0, 160.0) * slot.height_share };
+    let height = if parity { slot.area.right - left } else { slot.height };
     let area = Area { left, bottom: slot.area.top + height, ..slot.area };
     let frame = Frame { area, x: if parity { &scales.y } else { &scales.x }, y: &scales.y };
     shade(canvas, panel, frame);
@@ -187,7 +196,7 @@ pub fn draw(canvas: &Canvas, panel: &Panel, scales: &Scales, slot: Slot, looks: 
         draw_model(canvas, series, looks.of(&series.name), dodged(index), &mut labels);
     }
     for (index, series) in panel.series.iter().enumerate() {
-        draw_measured(canvas, panel, series, looks.of(&series.name), dodged(index), &mut labels);
+        draw_measured(canvas, panel, frame.y, series, looks.of(&series.name), dodged(index), &mut labels);
     }
     annotate(canvas, panel, frame, looks, labels);
 

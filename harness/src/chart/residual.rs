@@ -54,12 +54,13 @@ pub fn shown(panel: &Panel) -> Option<Residual> {
 }
 
 /// Never so narrow that noise looks like error.
-pub fn scale(panel: &Panel, residual: Residual, values: &Scale) -> Scale {
+pub fn scale(panel: &Panel, residual: Residual) -> Scale {
+    let measured = panel.samples().map(|sample| sample.y).fold(panel.y.reach, f64::max);
     let errors = panel.series.iter().flat_map(|series| residual.all(series));
     let greatest = errors.map(|(_, error)| error.abs()).fold(0.0, f64::max);
     Scale::balanced(round_up(match residual {
         Residual::Relative => greatest.clamp(5.0, WIDEST_PERCENT),
-        Residual::Difference(_) => greatest.max(values.high * 0.05),
+        Residual::Difference(_) => greatest.max(measured * 0.05).max(1e-3),
     }))
 }
 

@@ -76,15 +76,20 @@ fn distinct(values: &[f64]) -> Vec<f64> {
     values
 }
 
-/// Whether positive values, in order, stand further apart on a log scale.
-fn spreads_better_in_log(values: &[f64]) -> bool {
-    let closest = |place: fn(f64) -> f64| {
+/// Whether values, in order, crowd on a linear scale and less so on a log scale.
+fn spreads_better_in_log(all: &[f64], positive: &[f64]) -> bool {
+    let closest = |values: &[f64], place: fn(f64) -> f64| {
         let gaps: Vec<_> = values.windows(2).map(|pair| place(pair[1]) - place(pair[0])).collect();
         gaps.iter().copied().fold(f64::INFINITY, f64::min) / gaps.iter().sum::<f64>()
     };
-    values.len() > 2
-        && values[values.len() - 1] >= 4.0 * values[0]
-        && closest(f64::ln) > closest(|value| value)
+    let linear = closest(all, |value| value);
+    spans(positive, 8.0) && all.len() > 2 && linear < 0.2 && closest(positive, f64::ln) > linear
+}
+
+/// Whether the greatest value is at least this many times the least positive one.
+fn spans(values: &[f64], ratio: f64) -> bool {
+    let positive = || values.iter().copied().filter(|&value| value > 0.0 && value.is_finite());
+    positive().fold(0.0, f64::max) >= ratio * positive().fold(f64::INFINITY, f64::min)
 }
 
 impl Scale {
@@ -98,7 +103,7 @@ impl Scale {
         let positive = &finite[finite.partition_point(|&value| value <= 0.0)..];
         let log = !positive.is_empty()
             && (axis.spacing == Spacing::Log
-                || axis.spacing == Spacing::Auto && spreads_better_in_log(positive));
+                || axis.spacing == Spacing::Auto && spreads_better_in_log(&finite, positive));
         let spanned = if log { positive } else { &finite };
         let mut scale = Self {
             log,
@@ -116,7 +121,7 @@ impl Scale {
                 .filter(|tick| (scale.low..=scale.high).contains(&tick.0))
                 .cloned()
                 .collect();
-        } else if finite.len() <= 10 {
+        } else if finite.len() <= if axis.spacing == Spacing::Linear { 2 } else { 10 } {
             scale.ticks = finite.iter().map(|&value| tick(value, scale.high)).collect();
         } else {
             scale.round_ticks(6.0);
@@ -129,14 +134,15 @@ impl Scale {
     }
 
     /// For what was found: from zero, or over decades, with about this many steps between ticks.
-    pub fn found(axis: &Axis, values: &[f64], steps: f64) -> Self {
-        let finite = distinct(values);
+    /// The ends of intervals widen the range, but do not make it logarithmic.
+    pub fn found(axis: &Axis, values: &[f64], ends: &[f64], steps: f64) -> Self {
+        let finite = distinct(&[values, ends].concat());
         let positive = &finite[finite.partition_point(|&value| value <= 0.0)..];
         let mut scale = Self { margin: 0.04, ..Self::default() };
         match positive.first().zip(positive.last()) {
             Some((&low, &high))
                 if axis.spacing == Spacing::Log
-                    || axis.spacing == Spacing::Auto && high >= DECADES_FROM * low =>
+                    || axis.spacing == Spacing::Auto && spans(values, DECADES_FROM) =>
             {
                 (scale.log, scale.zero_slot) = (true, positive.len() < finite.len());
                 (scale.low, scale.high) = (1.0 / round_up(1.0 / low), round_up(high));
@@ -178,7 +184,12 @@ impl Scale {
             if decades <= steps * 1.5 {
                 self.minor_ticks = in_each_decade(&[2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0], low, high);
             }
-            in_each_decade(if decades * 3.0 <= steps * 1.6 { &[1.0, 2.0, 5.0] } else { &[1.0] }, low, high)
+            let all = in_each_decade(
+                if decades * 3.0 <= steps * 1.6 { &[1.0, 2.0, 5.0] } else { &[1.0] },
+                low,
+                high,
+            );
+            all.into_iter().step_by((decades / (steps * 1.5)).ceil().max(1.0) as usize).collect()
         } else {
             multiples(round_up((high - low) / steps), low, high)
         };
@@ -206,6 +217,10 @@ impl Scale {
         (start + along * (end - start)).clamp(if self.zero_slot { self.margin } else { 0.0 }, 1.0)
     }
 
+    pub fn cuts(&self, value: f64) -> bool {
+        !(0.001..0.999).contains(&self.share(value))
+    }
+
     /// Where the axis is broken before or after a slot.
     pub fn breaks(&self) -> impl Iterator<Item = f64> {
         let (start, end) = self.ends();
@@ -231,7 +246,7 @@ mod tests {
 
     #[test]
     fn ticks_are_round() {
-        let found = |values: &[f64]| labels(&Scale::found(&Axis::default(), values, 4.0));
+        let found = |values: &[f64]| labels(&Scale::found(&Axis::default(), values, &[], 4.0));
         assert_eq!(found(&[0.1, 0.29]), "0 0.1 0.2 0.3");
         assert_eq!(found(&[980.0, 2010.0]), "0 500 1,000 1,500 2,000");
         assert_eq!(found(&[0.0, 5.0, 100_000.0]), "0 10 100 1k 10k 100k");
@@ -252,7 +267,7 @@ mod tests {
         #[test]
         fn every_value_lies_inside_the_frame(powers in prop::collection::vec(-4.0..8.0f64, 1..20)) {
             let values: Vec<_> = powers.iter().map(|&power| 10f64.powf(power)).collect();
-            for scale in [Scale::found(&Axis::default(), &values, 4.0), Scale::swept(&Axis::default(), &values)] {
+            for scale in [Scale::found(&Axis::default(), &values, &[], 4.0), Scale::swept(&Axis::default(), &values)] {
                 prop_assert!(!scale.ticks.is_empty());
                 prop_assert!(values.iter().all(|&value| (0.01..0.99).contains(&scale.share(value))));
             }

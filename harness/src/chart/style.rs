@@ -76,7 +76,7 @@ pub const MARKER_RADIUS: f64 = 2.3;
 
 impl Look {
     pub const NEUTRAL: Self = Self { colour: GREY, marker: MARKERS[0] };
-    pub const STAR: Self = Self { colour: INK, marker: marker(5, 0.0, 0.45) };
+    pub const STAR: Self = Self { colour: INK, marker: marker(5, 0.0, 0.5) };
     pub const DIAMOND: Self = Self { colour: INK, marker: MARKERS[3] };
 
     pub fn nth(index: usize) -> Self {

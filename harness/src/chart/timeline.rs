@@ -75,13 +75,16 @@ fn legend(timeline: &Timeline) -> Vec<Entry> {
     entries
 }
 
-/// Spans as stretches across `area` that are wide enough to see.
+/// Spans as stretches across `area` that are wide enough to see. A brief gap between long ones is widened too.
 fn stretches(spans: impl Iterator<Item = (u64, u64)>, length_us: u64, area: Area) -> Vec<Area> {
     let at = |us: u64| area.x(us.min(length_us) as f64 / length_us.max(1) as f64);
     let mut stretches: Vec<Area> = Vec::new();
     for (from, to) in spans.filter(|&(from, _)| from < length_us) {
         let (left, right) = (at(from), at(to).max(at(from) + FINEST));
         match stretches.last_mut() {
+            Some(last) if left - last.right < FINEST && last.width().min(right - left) > 8.0 * FINEST => {
+                stretches.push(Area { left: left + FINEST * 1.5, right, ..area });
+            }
             Some(last) if left - last.right < FINEST / 2.0 => last.right = right,
             _ => stretches.push(Area { left, right, ..area }),
         }
@@ -142,14 +145,28 @@ fn draw_track(canvas: &Canvas, timeline: &Timeline, track: &Track, area: Area) -
     area
 }
 
+fn note(timeline: &Timeline) -> String {
+    let measured = timeline.measured.as_ref();
+    let at_barriers = lanes(timeline).flat_map(|lane| &lane.spans).any(|span| span.state == State::Barrier);
+    let sentences = [
+        Some(measured.map_or("Simulated only. A stalled thread is throttled, or waiting for a CPU.", |_| {
+            "Measured in a trial of its own. A stall is inferred from a gap in the thread's own clock readings: \
+             it was throttled, or waiting for a CPU. The other states are observed."
+        })),
+        measured.filter(|track| !track.period_boundaries_us.is_empty()).map(|_| "So is one refill; the rest follow from the period."),
+        at_barriers.then_some("Stalls at a barrier are not told apart."),
+        Some("Very short spans are widened to stay visible."),
+    ];
+    sentences.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether any thread does more than sleep in it.
+pub fn shows_activity(timeline: &Timeline) -> bool {
+    lanes(timeline).flat_map(|lane| &lane.spans).any(|span| span.state != State::Blocked)
+}
+
 pub fn draw(timeline: &Timeline, title: &str, subtitle: &str, width: Width) -> Drawing {
-    let note = if timeline.measured.is_some() {
-        "Measured in a trial of its own. Running, its CPU, the lock and blocking are observed. A stall is inferred from a gap in \
-         the thread's own clock readings: it was throttled, or waiting for a CPU. One refill is observed and the others follow from the period."
-    } else {
-        "Simulated only: nothing was measured. A stalled thread is throttled, or waiting for a CPU."
-    };
-    let notes = [format!("{note} Very short spans are widened to stay visible.")];
+    let notes = [note(timeline)];
     Page { width, title, subtitle, legend: vec![legend(timeline)], notes: &notes }.draw(|canvas, whole| {
         let left = whole.left + SMALL.widest(lanes(timeline).map(|lane| &lane.name)).min(70.0) + 5.0;
         let time = Scale::up_to(

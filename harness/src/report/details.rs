@@ -1,8 +1,9 @@
 //! Charts of the shapes behind the metrics: latency tails, time series and the load on each CPU.
 
 use super::sweep::{Row, Sweep, spread};
-use super::words;
-use crate::chart::{Axis, Figure, Modelled, Panel, Rule, Sample, Series, Spacing};
+use super::{quantity, words};
+use crate::chart::{Axis, Figure, Modelled, Panel, Rule, Sample, Series, Shape, Spacing};
+use crate::metric::Metric;
 use crate::results::{Detail, QUANTILES};
 use crate::stats::Estimate;
 
@@ -148,7 +149,7 @@ pub fn time_series(sweep: &Sweep) -> Figure {
         }
     };
     let mut panels = vec![
-        panel("Throughput (1/s)", |detail| &detail.throughput, |_| true),
+        panel(&quantity::axis_in(sweep, Metric::Throughput).label, |detail| &detail.throughput, |_| true),
         // 0 stands for a bin in which no request finished.
         panel("Worst latency (ms)", |detail| &detail.worst_latency_ms, |ms| ms > 0.0),
     ];
@@ -161,6 +162,28 @@ pub fn time_series(sweep: &Sweep) -> Figure {
             .then(|| "Each measured point is the mean of the trials in one bin of time.".into()),
     );
     figure(sweep, "Over time", panels, notes)
+}
+
+const RANKS: [&str; 4] = ["busiest CPU", "second busiest", "third busiest", "fourth busiest"];
+
+/// With few CPUs, a group of bars for each point reads better than a line.
+fn bars_by_rank(lines: Panel) -> Panel {
+    let of_rank = |(rank, name): (f64, &str)| {
+        let points = || lines.series.iter().zip((0..).map(f64::from));
+        Series {
+            name: name.into(),
+            measured: points()
+                .filter_map(|(point, x)| Some(Sample { x, ..*point.measured_at(rank)? }))
+                .collect(),
+            model: points().filter_map(|(point, x)| Some(Modelled { x, ..*point.model_at(rank)? })).collect(),
+        }
+    };
+    Panel {
+        shape: Shape::Bars,
+        x: Axis::categories("", lines.series.iter().map(|point| point.name.clone())),
+        series: (1..).map(f64::from).zip(RANKS).map(of_rank).collect(),
+        ..lines
+    }
 }
 
 /// CPUs are ranked within each trial: the hot one differs between trials, and a mean by number would hide it.
@@ -177,5 +200,6 @@ pub fn cpu_load(sweep: &Sweep) -> Figure {
         series: points.iter().map(|point| point.series(true, curve)).collect(),
         ..Panel::default()
     };
-    figure(sweep, "Load on each CPU", vec![panel], notes)
+    let few = panel.series.iter().all(|point| point.measured.len().max(point.model.len()) <= RANKS.len());
+    figure(sweep, "Load on each CPU", vec![if few { bars_by_rank(panel) } else { panel }], notes)
 }

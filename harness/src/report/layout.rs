@@ -60,7 +60,7 @@ impl Layout {
         };
         let x = asked_x.or_else(|| take(&|at| (is_line(at), dimensions[at].is("case"), count(at))));
         let mut series = asked_series.or_else(|| take(&|at| (dimensions[at].is("case"), true, count(at))));
-        let numeric = x.is_some_and(|x| is_line(x) || asked_x.is_some() && dimensions[x].is_numeric());
+        let numeric = x.is_some_and(is_line);
         let grid_side = match x.zip(series) {
             Some((x, series)) if numeric && dimensions[series].is_numeric() => count(x).min(count(series)),
             _ => 0,

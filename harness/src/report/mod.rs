@@ -109,7 +109,7 @@ fn timelines<'a>(sweep: &'a Sweep) -> impl Iterator<Item = (String, String, &'a 
             .rows
             .iter()
             .find(|row| std::ptr::eq(row.source, part.source) && row.point == timeline.point)?;
-        Some((words::timeline_subtitle(sweep, row), timeline))
+        chart::timeline::shows_activity(timeline).then(|| (words::timeline_subtitle(sweep, row), timeline))
     });
     recorded.enumerate().map(|(index, (subtitle, timeline))| {
         let number = if index == 0 { String::new() } else { format!("-{}", index + 1) };

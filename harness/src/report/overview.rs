@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 
 use super::layout::Layout;
-use super::sweep::{Dimension, Group, Row, Sweep, spread};
+use super::sweep::{Group, Row, Sweep, spread};
 use super::{quantity, words};
 use crate::chart::{Axis, Cell, Figure, Mark, Modelled, Panel, Series, Shape, Standing};
 use crate::metric::Metric;
+use crate::results::cells;
 
 const MOST_PANELS: usize = 12;
 const MOST_SERIES: usize = 12;
@@ -34,7 +35,7 @@ fn facets<'a>(sweep: &'a Sweep, dimensions: &[usize], notes: &mut Vec<String>) -
 
 /// A side of a heat map, and the place on it of each level that it has room for.
 fn side(sweep: &Sweep, dimension: usize, notes: &mut Vec<String>) -> (Axis, HashMap<usize, usize>) {
-    let dimension = &sweep.dimensions[dimension];
+    let (label, dimension) = (words::axis_label(sweep, dimension), &sweep.dimensions[dimension]);
     let what = format!("values of {}", dimension.name());
     let levels = thinned(dimension.levels.iter().enumerate().collect(), MOST_HEAT_LEVELS, &what, notes);
     let names = levels.iter().map(|(_, level)| {
@@ -43,17 +44,18 @@ fn side(sweep: &Sweep, dimension: usize, notes: &mut Vec<String>) -> (Axis, Hash
             .filter(|number| number.is_finite())
             .map_or_else(|| level.value.clone(), |number| number.to_string())
     });
-    (
-        Axis::categories(words::axis_label(dimension.key), names),
-        levels.iter().map(|&(level, _)| level).zip(0..).collect(),
-    )
+    (Axis::categories(label, names), levels.iter().map(|&(level, _)| level).zip(0..).collect())
 }
 
-fn number_line(dimension: &Dimension) -> Axis {
-    let beyond = dimension.levels.iter().filter(|level| level.number == Some(f64::INFINITY));
-    let ticks = beyond
-        .map(|level| (f64::INFINITY, if dimension.is("queue") { "∞".into() } else { level.value.clone() }));
-    Axis { ticks: ticks.collect(), ..Axis::numeric(words::axis_label(dimension.key)) }
+fn number_line(sweep: &Sweep, dimension: usize) -> Axis {
+    let (label, dimension) = (words::axis_label(sweep, dimension), &sweep.dimensions[dimension]);
+    let numbers = || dimension.levels.iter().filter_map(|level| level.number);
+    if label.ends_with("(ms)") && numbers().all(|ms| ms < 0.1) {
+        let ticks = numbers().map(|ms| (ms, cells::rounded(ms * 1e3).to_string())).collect();
+        return Axis { ticks, ..Axis::numeric(label.replace("(ms)", "(µs)")) };
+    }
+    let beyond = (f64::INFINITY, if dimension.is("queue") { "∞" } else { "max" }.into());
+    Axis { ticks: vec![beyond], ..Axis::numeric(label) }
 }
 
 fn series_of(name: &str, rows: &[(f64, &Row)], metric: Metric) -> Series {
@@ -120,7 +122,7 @@ pub fn lines(sweep: &Sweep, layout: &Layout) -> Figure {
     let names = thinned(names, most, "series", &mut notes);
     let numeric = layout.x.filter(|_| layout.numeric);
     let x_axis = match numeric {
-        Some(x) => number_line(&sweep.dimensions[x]),
+        Some(x) => number_line(sweep, x),
         None => Axis::categories(
             "",
             thinned(names_on(&across), 2 * MOST_BARS / names.len().max(2), "rows", &mut notes),
@@ -147,7 +149,7 @@ pub fn lines(sweep: &Sweep, layout: &Layout) -> Figure {
             title: facet.name.clone(),
             shape: if layout.numeric { Shape::Lines } else { Shape::Bars },
             x: x_axis.clone(),
-            y: quantity::axis(metric),
+            y: quantity::axis_in(sweep, metric),
             series: placed.iter().map(|(name, rows)| series_of(name, rows, metric)).collect(),
             marks: placed.iter().flat_map(|(name, rows)| published(name, rows, metric)).collect(),
             residual: Some(quantity::residual(metric, &sweep.rows)),
@@ -179,7 +181,7 @@ pub fn heat_map(sweep: &Sweep, layout: &Layout) -> Figure {
         for &metric in &sweep.metrics {
             let cells: Vec<_> = facet.rows.iter().filter_map(|row| cell(row, metric)).collect();
             set_apart |= cells.iter().any(|cell| cell.standing != Standing::Plain);
-            let shape = Shape::Heat { quantity: quantity::axis(metric), cells };
+            let shape = Shape::Heat { quantity: quantity::axis_in(sweep, metric), cells };
             panels.push(Panel {
                 title: facet.name.clone(),
                 shape,

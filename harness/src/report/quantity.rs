@@ -2,7 +2,7 @@
 
 use strum::IntoEnumIterator;
 
-use super::sweep::Row;
+use super::sweep::{Row, Sweep};
 use crate::chart::{Axis, Residual, Sample, Spacing};
 use crate::experiment::Experiment;
 use crate::metric::Metric;
@@ -47,6 +47,18 @@ pub fn axis(metric: Metric) -> Axis {
         _ => 0.0,
     };
     Axis { spacing, reach, ..Axis::numeric(label(metric)) }
+}
+
+/// Says what throughput counts, where the sweep has one kind of workload.
+pub fn axis_in(sweep: &Sweep, metric: Metric) -> Axis {
+    let counted = match sweep.kind().filter(|_| metric == Metric::Throughput) {
+        Some("pool") => "requests",
+        Some("convoy") => "round trips",
+        Some("fork-join") => "phases",
+        Some("spin") => "operations",
+        _ => return axis(metric),
+    };
+    Axis { label: format!("{} ({counted}/s)", metric.label()), ..axis(metric) }
 }
 
 /// A ratio to a value near zero says nothing, so there the error is a difference.

@@ -206,6 +206,12 @@ impl<'a> Sweep<'a> {
         if self.experiment.title.trim().is_empty() { &self.experiment.name } else { &self.experiment.title }
     }
 
+    /// The kind of workload, if all points have the same.
+    pub fn kind(&self) -> Option<&str> {
+        let kind = self.rows.first()?.settings.text("kind");
+        kind.filter(|_| self.rows.iter().all(|row| row.settings.text("kind") == kind))
+    }
+
     pub fn is_measured(&self) -> bool {
         self.rows.iter().any(Row::is_measured)
     }

@@ -14,9 +14,13 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-pub fn axis_label(key: Option<&Key>) -> String {
-    let Some(key) = key else { return "Run".into() };
+pub fn axis_label(sweep: &Sweep, dimension: usize) -> String {
+    let Some(key) = sweep.dimensions[dimension].key else { return "Run".into() };
     let name = match key.name {
+        "threads" if sweep.kind() == Some("convoy") => "CPU-bound threads".into(),
+        "batch" => "Requests that arrive together".into(),
+        "fan_out" => "Threads that share a request".into(),
+        "weight" => "CPU weight".into(),
         "limit" => "CPU limit".into(),
         "cpus" => "CPUs".into(),
         "gil" => "GIL".into(),
@@ -32,12 +36,21 @@ pub fn axis_label(key: Option<&Key>) -> String {
 
 /// One setting as a phrase that stands alone, such as `4 threads`.
 pub fn setting(key: &Key, value: &Value) -> String {
-    let (name, spelled) = (key.name.replace('_', " "), key.spell(value));
+    let (name, mut spelled) = (key.name.replace('_', " "), key.spell(value));
+    if key.unit() == Some("ms") {
+        spelled = spelled.replace("us", "µs");
+    }
     match (key.name, value) {
         ("case", _) => spelled,
         ("kind", _) => format!("{spelled} workload"),
         ("limit", Value::Text(_)) => "no limit".into(),
         ("gil", Value::Flag(on)) => if *on { "GIL" } else { "no GIL" }.into(),
+        ("follow_limit", Value::Flag(on)) => if *on { "pool follows" } else { "pool stays" }.into(),
+        ("executor", _) if spelled == "threads" => "thread pool".into(),
+        ("executor", _) => spelled,
+        ("released", _) => format!("{spelled} of compute outside the lock"),
+        ("critical", _) => format!("critical section {spelled}"),
+        ("request_bytes", _) => format!("{spelled} bytes a request"),
         (_, Value::Flag(on)) => format!("{name} {}", if *on { "on" } else { "off" }),
         ("cpus", &Value::Number(number)) => count(number as usize, "CPU"),
         ("processes", &Value::Number(1.0)) => "1 process".into(),
@@ -46,8 +59,9 @@ pub fn setting(key: &Key, value: &Value) -> String {
             "threads" | "clients" | "connections" | "sleepers" | "subtasks" | "phases" | "neighbour_threads",
             &Value::Number(number),
         ) => count(number as usize, &name[..name.len() - 1]),
+        ("rate", &Value::Number(1.0)) => "1 request/s".into(),
         ("rate", _) => format!("{spelled} requests/s"),
-        ("arrivals", _) => format!("{spelled} arrivals"),
+        ("arrivals" | "barrier", _) => format!("{spelled} {name}"),
         ("classes", Value::Classes(classes)) => format!("{} request classes", classes.len() + 1),
         ("command", Value::Words(words)) => command_line(words),
         _ => format!("{name} {spelled}"),
@@ -74,6 +88,7 @@ fn shared_settings(rows: &[&Row]) -> String {
             "cpus" | "threads" => value.number().is_none(),
             "gil" => *value == Value::Flag(false),
             "case" | "cpuset" | "env" | "load" | "throughput_pattern" | "p99_pattern" => true,
+            "compute" if value.number() == Some(0.0) => true,
             "clients" => first.settings.get("threads") == Some(value),
             _ => key.table == "measure" || key.default == Some(&key.spell(value)),
         };
@@ -106,13 +121,21 @@ pub fn subtitle(sweep: &Sweep) -> String {
     } else {
         NOTHING_MEASURED.into()
     };
-    shared_settings(&sweep.rows.iter().collect::<Vec<_>>()) + &origin
+    let measured = sweep.rows.iter().filter_map(|row| {
+        row.summed.metrics.values().filter_map(|figures| Some(figures.measured?.trials)).max()
+    });
+    let trials = match measured.clone().min().zip(measured.max()) {
+        Some((least, most)) if least == most => format!(" {} a point.", count(most, "trial")),
+        Some((least, most)) => format!(" {least} to {most} trials a point."),
+        None => String::new(),
+    };
+    shared_settings(&sweep.rows.iter().collect::<Vec<_>>()) + &origin + &trials
 }
 
 pub fn timeline_subtitle(sweep: &Sweep, row: &Row) -> String {
     let run = (sweep.parts.len() > 1).then_some(row.source.label.as_str());
     let names: Vec<_> =
-        run.into_iter().chain(row.settings.text("case")).map(|name| format!("{name}: ")).collect();
+        run.into_iter().chain(row.settings.text("case")).map(|name| format!("“{name}”. ")).collect();
     names.concat() + &shared_settings(&[row]) + &hosts([row.source].into_iter())
 }
 
