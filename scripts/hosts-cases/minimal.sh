@@ -168,7 +168,10 @@ sigkill_with_the_guardian() {
     make_box
     before=$(state "$box")
     start_long_run inside "$box"
-    kill -KILL "$(pidof cgroup-guardian)"
+    children=$(cat "/proc/$run/task/$run/children")
+    for child in $children; do
+        [ "$(cat "/proc/$child/comm")" != cgroup-guardian ] || kill -KILL "$child"
+    done
     kill -KILL "$run"
     eventually is_gone "$worker"
     [ -d "$group" ] || die "nothing was left to recover"
