@@ -65,7 +65,7 @@ fn draw_bar(
         let standing = model.filter(|_| sample.is_none()).map_or(Standing::Plain, |point| point.standing);
         canvas.line(
             &[(at(0.0), y), (at(value), y)],
-            lines::model_pen(blend(look.colour, WHITE, 0.35), standing),
+            lines::model_pen(blend(look.colour, WHITE, if sample.is_some() { 0.75 } else { 0.35 }), standing),
         );
     } else {
         canvas.fill(
@@ -87,12 +87,23 @@ fn draw_bar(
     } else {
         look.hollow(canvas, &[(at(value), y)], MARKER_RADIUS);
     }
-    for mark in panel.marks.iter().filter(|mark| mark.x == row.x && mark.series == series.name) {
-        Look::STAR.outlined(canvas, (at(mark.y), y), 3.2);
-        taken.push((at(mark.y) - 5.0, at(mark.y) + 5.0));
-    }
-    // The value goes in the first gap after its marker that holds it.
     let text = readable(value);
+    let start = taken[1..].iter().map(|&(from, _)| from).fold(at(value) - MARKER_RADIUS, f64::min) - 2.0;
+    let marks = panel.marks.iter().filter(|mark| mark.x == row.x && mark.series == series.name);
+    let stars: Vec<_> = marks.map(|mark| at(mark.y)).collect();
+    for &x in &stars {
+        Look::STAR.outlined(canvas, (x, y), 3.2);
+        taken.push((x - 5.0, x + 5.0));
+    }
+    // After a star, the value would read as the star's.
+    if !leads
+        && !stars.is_empty()
+        && stars.iter().all(|&x| x > start + 5.0)
+        && start - SMALL.width(&text) > at(0.0)
+    {
+        return canvas.text(&text, (start, y), SMALL, INK, Align::Right);
+    }
+    // Else it goes in the first gap after its marker that holds it.
     taken.sort_by(|a, b| a.0.total_cmp(&b.0));
     let clear = |left: f64, &(from, to): &(f64, f64)| {
         if from < left + SMALL.width(&text) + 2.0 { left.max(to + 2.5) } else { left }

@@ -4,7 +4,7 @@ use plotters::style::RGBColor;
 
 use super::canvas::{Align, Area, Canvas, Pen};
 use super::grid::{Scales, Slot};
-use super::scale::{Scale, readable};
+use super::scale::{Scale, brief, readable};
 use super::style::{INK, SMALL, WHITE, blend};
 use super::{Cell, Panel, Standing, axes};
 
@@ -49,11 +49,13 @@ pub fn draw(canvas: &Canvas, panel: &Panel, cells: &[Cell], scales: &Scales, slo
         let side = half_width.min(half_height).min(5.0);
         canvas.polygon(&[(right - side, top), (right, top), (right, top + side)], WHITE);
     }
-    if half_height >= 4.0
-        && SMALL.widest(cells.iter().map(|cell| readable(cell.value))) + 2.0 <= 2.0 * half_width
-    {
+    let fits = |spell: &fn(f64) -> String| {
+        half_height >= 4.0
+            && SMALL.widest(cells.iter().map(|cell| spell(cell.value))) + 2.0 <= 2.0 * half_width
+    };
+    if let Some(spell) = [readable, brief].into_iter().find(fits) {
         for cell in cells {
-            canvas.text(&readable(cell.value), centre(cell), SMALL, ink(cell), Align::Center);
+            canvas.text(&spell(cell.value), centre(cell), SMALL, ink(cell), Align::Center);
         }
     }
     axes::left(canvas, area, rows);

@@ -23,7 +23,12 @@ pub struct Scale {
 
 /// Three significant digits, with thousands set apart.
 pub fn readable(value: f64) -> String {
-    grouped(&figure(value))
+    if value == f64::INFINITY { "∞".into() } else { grouped(&figure(value)) }
+}
+
+/// Two significant digits, for where room is short.
+pub fn brief(value: f64) -> String {
+    tick(format!("{value:.1e}").parse().unwrap_or(value), f64::INFINITY).1
 }
 
 fn grouped(number: &str) -> String {

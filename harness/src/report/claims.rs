@@ -25,11 +25,7 @@ impl Claim {
             Self {
                 published: finding.published.clone().unwrap_or_default(),
                 measured: finding.with_unit(finding.measured),
-                interval: finding
-                    .interval
-                    .filter(|(low, high)| low < high)
-                    .map(table::interval)
-                    .unwrap_or_default(),
+                interval: finding.interval.map(table::interval).unwrap_or_default(),
                 predicted: finding.with_unit(finding.predicted),
                 finding,
             }

@@ -101,6 +101,7 @@ pub fn distribution(sweep: &Sweep) -> Figure {
         all.filter(|&(one_in, _)| one_in >= 1.1 && one_in <= detail.samples as f64 + 0.5).collect()
     };
     let (points, mut notes) = chosen(sweep);
+    notes.extend(sweep.is_measured().then(|| "Each measured point is the mean of the trials.".into()));
     notes.push("A curve ends where a trial has too few requests to go further.".into());
     let named =
         [(0.1, "10"), (0.5, "50"), (0.75, "75"), (0.9, "90"), (0.95, "95"), (0.99, "99"), (0.999, "99.9")];
@@ -108,7 +109,8 @@ pub fn distribution(sweep: &Sweep) -> Figure {
     let panel = Panel {
         x: Axis { spacing: Spacing::Log, ticks, ..Axis::numeric("Percentile of requests") },
         y: Axis::numeric("Latency (ms)"),
-        series: points.iter().map(|point| point.series(true, curve)).collect(),
+        // The intervals of more curves than two would bury them.
+        series: points.iter().map(|point| point.series(points.len() <= 2, curve)).collect(),
         ..Panel::default()
     };
     figure(sweep, "Latency distribution", vec![panel], notes)

@@ -30,19 +30,19 @@ pub struct Cell {
     pub model: String,
 }
 
+/// Empty where its ends read the same.
 pub fn interval((low, high): (f64, f64)) -> String {
-    format!("{}–{}", readable(low), readable(high))
+    match [low, high].map(readable) {
+        [low, high] if low == high => String::new(),
+        [low, high] => format!("{low}–{high}"),
+    }
 }
 
 fn cell(row: &Row, metric: Metric) -> Cell {
     let sample = row.summed.figures(metric).measured.map(|measured| quantity::sample(metric, 0.0, measured));
     Cell {
         measured: sample.map(|sample| readable(sample.y)).unwrap_or_default(),
-        interval: sample
-            .and_then(|sample| sample.interval)
-            .filter(|(low, high)| low < high)
-            .map(interval)
-            .unwrap_or_default(),
+        interval: sample.and_then(|sample| sample.interval).map(interval).unwrap_or_default(),
         model: row.model(metric).map(|model| readable(quantity::scaled(metric, model))).unwrap_or_default(),
     }
 }

@@ -185,16 +185,12 @@ fn range(sweep: &Sweep, metric: Metric) -> Option<String> {
     let values = || sweep.rows.iter().filter_map(|row| Some((value(row)?, row)));
     let (low, high) =
         (values().min_by(|a, b| a.0.total_cmp(&b.0))?, values().max_by(|a, b| a.0.total_cmp(&b.0))?);
-    let (name, verb) = (metric.label(), if any_measured { "was" } else { "is predicted to be" });
+    let name = format!("{}{}:", metric.label(), if any_measured { "" } else { ", predicted" });
     let [least, most] = [low.0, high.0].map(|value| amount(metric, value));
     Some(match values().count() {
-        1 => format!("{name} {verb} {least}."),
-        _ if least == most => format!("{name} {verb} {least} throughout."),
-        _ => format!(
-            "{name} {verb} between {least} ({}) and {most} ({}).",
-            sweep.name(low.1),
-            sweep.name(high.1)
-        ),
+        1 => format!("{name} {least}."),
+        _ if least == most => format!("{name} {least} throughout."),
+        _ => format!("{name} from {least} ({}) to {most} ({}).", sweep.name(low.1), sweep.name(high.1)),
     })
 }
 

@@ -13,6 +13,7 @@ use serde_json::Value;
 use throttlelab::chart::{Axis, Figure, Mark, Modelled, Panel, Rule, Sample, Series};
 use throttlelab::experiment::{ChartChoice, Expectation, Experiment, Published, Verdict};
 use throttlelab::metric::Metric;
+use throttlelab::results::store::read_manifest;
 
 fn report(dirs: &[&Path], options: &[&str]) -> Assert {
     cargo_bin_cmd!("throttlelab").arg("report").args(dirs).args(options).assert()
@@ -138,6 +139,20 @@ fn awkward_sweeps_stay_legible() {
         ("12.parity", "A sweep called parity"),
     ] {
         assert!(words(&dir, stem).contains(expected), "{stem} lacks {expected:?}: {}", words(&dir, stem));
+    }
+}
+
+#[test]
+fn every_built_in_has_a_legible_chart() {
+    let dir = scratch("built-ins");
+    cargo_bin_cmd!("throttlelab").args(["predict", "all", "--out"]).arg(&dir).assert().success();
+    assert_legible(&dir.join("plots"));
+    for experiment in read_manifest(&dir).unwrap().experiments {
+        assert!(
+            !words(&dir, &experiment.file_stem()).contains('…'),
+            "{} has text cut short",
+            experiment.name
+        );
     }
 }
 
