@@ -8,7 +8,6 @@ pub enum Exit {
     /// The host cannot do this, or the run broke.
     Broken,
     Inconclusive,
-    Signal(u8),
 }
 
 impl Exit {
@@ -18,10 +17,13 @@ impl Exit {
             Self::GateFailed => 1,
             Self::Broken => 3,
             Self::Inconclusive => 4,
-            Self::Signal(number) => 128 + number,
         }
     }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("stopped by signal {0}")]
+pub struct Interrupted(pub u8);
 
 /// A fault in what the user gave, with its place and cause.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +36,11 @@ impl BadInput {
     }
 }
 
-/// Bad input exits with 2; any other error means that the host or the run failed.
+/// Bad input exits with 2 and a signal with 128 plus its number. Any other error is the host's or the run's.
 pub fn code_of(error: &anyhow::Error) -> u8 {
-    if error.chain().any(|cause| cause.is::<BadInput>()) { 2 } else { Exit::Broken.code() }
+    match error.downcast_ref() {
+        Some(&Interrupted(signal)) => 128 + signal,
+        None if error.chain().any(|cause| cause.is::<BadInput>()) => 2,
+        None => Exit::Broken.code(),
+    }
 }

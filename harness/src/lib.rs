@@ -16,6 +16,7 @@ pub mod prediction;
 pub mod report;
 pub mod results;
 pub mod site;
+pub mod sizing;
 pub mod stats;
 pub mod terminal;
 pub mod timeline;

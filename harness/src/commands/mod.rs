@@ -13,6 +13,7 @@ mod predict;
 mod report;
 mod run;
 mod selection;
+mod size;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -51,6 +52,8 @@ enum Command {
     Run(run::Args),
     /// Ask the model alone, for a host of any size; needs no privileges
     Predict(predict::Args),
+    /// Find the smallest limit and the best workers for a latency target
+    Size(size::Args),
     /// Name the built-in experiments
     List,
     /// Print a built-in experiment as TOML, to copy and edit
@@ -82,6 +85,7 @@ impl Cli {
         match self.command {
             Command::Run(args) => run::execute(args, self.json),
             Command::Predict(args) => predict::execute(args, self.json),
+            Command::Size(args) => size::execute(args, self.json),
             Command::List => catalogue::list(self.json),
             Command::Show { name } => catalogue::show(&name, self.json),
             Command::Compare(args) => compare::execute(args, self.json),

@@ -8,8 +8,8 @@ use super::outcome;
 use super::selection::Selection;
 use crate::exit::{BadInput, Exit};
 use crate::experiment::{Draft, Entry, Setup, Value, quantity};
-use crate::lab::{self, Interrupted, Lab};
-use crate::results::{Finding, Host, Manifest, Precision, Run, Shard, Status, store};
+use crate::lab::{self, Lab};
+use crate::results::{Finding, Host, Manifest, Precision, Run, Shard, Status, Summary, store};
 use crate::terminal::note;
 use crate::{campaign, prediction, report};
 
@@ -96,9 +96,7 @@ impl Args {
     fn begin(&self, mut manifest: Manifest) -> Result<(Lab, Run)> {
         self.selection.out.as_deref().map(store::claim).transpose()?;
         let lab = Lab::open(self.cgroup_parent.as_deref())?;
-        set_aside_unsupported(&lab, &mut manifest)?;
-        manifest.cgroup_version = Some(lab.site.version());
-        manifest.confinement = Some(lab.site.confinement().into());
+        admit(&lab, &mut manifest)?;
         let run = self.selection.begin(manifest)?;
         run.save()?;
         Ok((lab, run))
@@ -122,8 +120,11 @@ impl Args {
     }
 }
 
-/// A point whose limit could not bind here is predicted only. If that leaves none, it is an error.
-fn set_aside_unsupported(lab: &Lab, manifest: &mut Manifest) -> Result<()> {
+/// Records where the run measures. A point whose limit could not bind here is predicted only; if
+/// that leaves none, it is an error.
+pub(super) fn admit(lab: &Lab, manifest: &mut Manifest) -> Result<()> {
+    manifest.cgroup_version = Some(lab.site.version());
+    manifest.confinement = Some(lab.site.confinement().into());
     let (mut refusal, mut supported) = (None, 0);
     for point in
         manifest.experiments.iter_mut().flat_map(|e| &mut e.points).filter(|p| p.predicted_only.is_none())
@@ -170,6 +171,24 @@ fn work(lab: &Lab, run: &mut Run, with_timelines: bool) -> Result<()> {
     Ok(())
 }
 
+/// Takes the trials that the run lacks. However that ends, the summary covers those that finished.
+pub(super) fn complete(lab: &Lab, run: &mut Run, with_report: bool) -> Result<Summary> {
+    let worked = work(lab, run, with_report);
+    let summary = run.summary();
+    let written = run.write_summary(&summary);
+    if worked.is_err() {
+        let (kept, dir) = (run.trials.len(), run.dir.display());
+        note(format_args!("{kept} finished trials are kept. To go on: throttlelab run --resume {dir}"));
+    }
+    worked.and(written)?;
+    // Drawn while this run still has the host, so that it cannot disturb the next.
+    if with_report {
+        report::write(run, &summary)?;
+    }
+    lab.signals.check()?;
+    Ok(summary)
+}
+
 fn verdict(run: &Run, findings: &[Finding], check: bool) -> Exit {
     let with = |status| run.trials.iter().filter(move |trial| trial.status == status);
     for (status, advice) in
@@ -202,23 +221,8 @@ pub fn execute(args: Args, json: bool) -> Result<Exit> {
         }
         None => args.begin(args.manifest()?)?,
     };
-    let worked = work(&lab, &mut run, !args.selection.no_report);
-    let summary = run.summary();
-    let written = run.write_summary(&summary);
-    if let Err(error) = worked {
-        let (kept, dir) = (run.trials.len(), run.dir.display());
-        note(format_args!("{kept} finished trials are kept. To go on: throttlelab run --resume {dir}"));
-        return error.downcast().map(|Interrupted(signal)| Exit::Signal(signal));
-    }
-    written?;
-    // The report is drawn while this run still has the host, so that it cannot disturb the next.
-    if !args.selection.no_report {
-        report::write(&run, &summary)?;
-    }
+    let summary = complete(&lab, &mut run, !args.selection.no_report)?;
     let findings = run.findings(&summary);
     outcome::print(&run, &summary, &findings, json)?;
-    Ok(lab
-        .signals
-        .check()
-        .map_or_else(|Interrupted(signal)| Exit::Signal(signal), |()| verdict(&run, &findings, args.check)))
+    Ok(verdict(&run, &findings, args.check))
 }

@@ -12,7 +12,7 @@ use crate::experiment::{Draft, Entry, Experiment, Surroundings, builtin};
 use crate::lab::interpreter;
 use crate::results::{Calibration, FORMAT_VERSION, Host, Manifest, Run, store};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Selection {
     /// Built-in names, `all`, or TOML files
     #[arg(value_name = "EXPERIMENT")]
@@ -38,7 +38,7 @@ pub struct Selection {
 }
 
 /// Expands the drafts under the overrides, each of which must mean something for some point.
-pub fn expand(
+fn expand(
     drafts: &[Draft],
     overrides: &[Entry],
     host: &Host,
@@ -68,7 +68,7 @@ pub fn expand(
 }
 
 /// The stored calibration, or what can be read of the host with default costs.
-pub fn calibration(stored: Option<&Path>, host: &Host) -> Result<Calibration, BadInput> {
+fn calibration(stored: Option<&Path>, host: &Host) -> Result<Calibration, BadInput> {
     let untimed =
         Calibration { iterations_per_s: None, machine: host.machine(), interpreters: BTreeMap::new() };
     stored.map_or(Ok(untimed), |dir| Ok(store::read_manifest(dir)?.calibration))
@@ -121,14 +121,6 @@ impl Selection {
             (_, [all]) => all.clone(),
             (several, _) => format!("{}-experiments", several.len()),
         };
-        let dir = store::claim_or_name(self.out.as_deref(), &name)?;
-        Ok(Run {
-            dir,
-            manifest,
-            trials: Vec::new(),
-            details: Vec::new(),
-            predictions: Vec::new(),
-            timelines: Vec::new(),
-        })
+        Ok(Run::empty(store::claim_or_name(self.out.as_deref(), &name)?, manifest))
     }
 }

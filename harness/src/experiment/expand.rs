@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::entry::Entry;
 use super::file::{Draft, Selector};
 use super::keys::{Form, KEYS, Key};
-use super::quantity::{self, PerCpu};
+use super::quantity;
 use super::setup::{Fault, Setup};
 use super::{Expectation, Experiment, Point, Published, Settings, Value};
 use crate::exit::BadInput;
@@ -55,9 +55,9 @@ fn choice(entries: &[Entry], mut index: usize) -> Choice<'_> {
 /// Turns `all` and `2*cpus+1` into numbers.
 fn concrete(key: &Key, value: &Value, settings: &Settings, host: &Host) -> Result<Value, String> {
     match (key.form, value.text()) {
-        (Form::Workers(..), Some(text)) => {
-            let count = text.parse::<PerCpu>()?.on(settings.number("cpus").unwrap_or(1.0));
-            quantity::parse(key.form, &count.to_string())
+        (Form::Workers(..), Some(_)) => {
+            let count = quantity::count_on(value, settings.number("cpus").unwrap_or(1.0));
+            quantity::parse(key.form, &count.unwrap_or_default().to_string())
         }
         (_, Some("all")) if key.name == "cpus" => {
             let cpus =

@@ -68,13 +68,13 @@ pub fn milliseconds(text: &str) -> Result<f64, String> {
 
 /// A count that depends on the point's CPUs, such as `2*cpus+1`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct PerCpu {
+struct PerCpu {
     times: i32,
     plus: i32,
 }
 
 impl PerCpu {
-    pub fn on(self, cpus: f64) -> f64 {
+    fn on(self, cpus: f64) -> f64 {
         f64::from(self.times) * cpus + f64::from(self.plus)
     }
 }
@@ -96,6 +96,20 @@ impl FromStr for PerCpu {
         };
         read().ok_or_else(|| format!("`{text}` is not of the form \"cpus\", \"cpus-1\" or \"2*cpus+1\""))
     }
+}
+
+/// A number of workers on this many CPUs, however it was written.
+pub fn count_on(value: &Value, cpus: f64) -> Option<f64> {
+    value.number().or_else(|| Some(value.text()?.parse::<PerCpu>().ok()?.on(cpus)))
+}
+
+/// Memory as Kubernetes spells it.
+pub fn bytes(text: &str) -> Result<f64, String> {
+    const UNITS: [(&str, f64); 7] =
+        [("Ki", 1024.0), ("Mi", 1_048_576.0), ("Gi", 1_073_741_824.0), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0)];
+    let bare = text.trim().trim_end_matches('B');
+    let size = UNITS.iter().find_map(|(unit, factor)| Some(number(bare.strip_suffix(unit)?).ok()? * factor));
+    size.filter(|size| *size >= 1.0).ok_or_else(|| "write a size such as 512Mi, 2Gi or 300M".into())
 }
 
 /// A value of this form, from its text.

@@ -121,7 +121,7 @@ impl Lab {
         Ok(())
     }
 
-    pub fn time_host(&self, calibration: &mut Calibration) -> Result<()> {
+    fn time_host(&self, calibration: &mut Calibration) -> Result<()> {
         let timed =
             Calibration { iterations_per_s: Some(work::calibrate(WORK_TIMING)), ..calibration.clone() };
         let costs =

@@ -20,7 +20,7 @@ use crate::experiment::{Runtime, Setup};
 use crate::metric::Metrics;
 use crate::observed;
 use crate::results::{Calibration, Detail, Reading};
-pub use signals::{Interrupted, Signals};
+pub use signals::Signals;
 pub use trial::limits;
 
 pub type Readings = BTreeMap<Reading, f64>;

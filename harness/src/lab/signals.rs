@@ -13,9 +13,7 @@ use nix::sys::timerfd::{ClockId, Expiration, TimerFd, TimerFlags, TimerSetTimeFl
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use throttlelab_workloads::time::Nanos;
 
-#[derive(Debug, thiserror::Error)]
-#[error("stopped by signal {0}")]
-pub struct Interrupted(pub u8);
+use crate::exit::Interrupted;
 
 pub struct Signals {
     caught: Arc<AtomicUsize>,

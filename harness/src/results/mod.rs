@@ -29,3 +29,9 @@ pub struct Run {
     pub predictions: Vec<Prediction>,
     pub timelines: Vec<Timeline>,
 }
+
+impl Run {
+    pub fn empty(dir: PathBuf, manifest: Manifest) -> Self {
+        Self { dir, manifest, trials: Vec::new(), details: Vec::new(), predictions: Vec::new(), timelines: Vec::new() }
+    }
+}

@@ -1,0 +1,167 @@
+#!/usr/bin/env python3
+"""Measures the harness itself. Name the checks to run; each prints its figures as Markdown.
+
+Needs what `throttlelab run` needs and an otherwise idle host.
+"""
+
+import json
+import os
+import random
+import shutil
+import signal
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from lab import Lab, Point, points, rows, settings, table
+
+SPIN = '[workload]\nkind = "spin"\n'
+
+
+def value(point: Point, metric: str, column: str = "measured") -> float:
+    return float(point[metric][column])
+
+
+def quota(lab: Lab) -> None:
+    """Saturated spinners against their limit, and against one thread with none."""
+    cases = '[[case]]\nname = "limited"\nlimit = ["100m", "500m", 1]\nthreads = [1, 2, 16]\n[[case]]\nname = "free"\n'
+    *limited, free = points(lab.run(lab.experiment("quota", SPIN + cases)))
+    body = []
+    for point in limited:
+        limit = value(point, "throughput", "limit_cores")
+        work = value(point, "throughput") / limit / value(free, "throughput")
+        body.append([limit, point["throughput"]["threads"], f"{value(point, 'cpu_cores') / limit - 1:+.2%}", f"{work - 1:+.2%}"])
+    table(["Limit", "Threads", "`cpu_cores` against the limit", "Throughput against limit × one thread"], body)
+
+
+def beside_cpython(lab: Lab, python: str, metrics: list[str], *arguments: str) -> None:
+    found = points(lab.run(*arguments, *settings(python=f"none,{python}")))
+
+    def place(point: Point) -> list[str]:
+        return [point["throughput"][key] for key in ("cpus", "limit_cores", "threads")]
+
+    def figure(point: Point, metric: str) -> str:
+        return f"{value(point, metric):.4g} ({value(point, metric, 'ci_low'):.3g} to {value(point, metric, 'ci_high'):.3g})"
+
+    pairs = zip(found[::2], found[1::2], strict=True)
+    body = [[*place(own), *(figure(point, m) for m in metrics for point in (own, real))] for own, real in pairs]
+    table(["CPUs", "Limit", "Threads", *(f"`{m}`, {who}" for m in metrics for who in ("emulated", "CPython"))], body)
+
+
+def cpython(lab: Lab) -> None:
+    """The emulated lock against $PYTHON and the free-threaded $PYTHON_FREE."""
+    ordinary, free = os.environ["PYTHON"], os.environ["PYTHON_FREE"]
+    beside_cpython(lab, ordinary, ["throughput"], "convoy", *settings(threads="0,1,2,4", repetitions=5))
+    counters = ["cpu_cores", "throttled_time"]
+    beside_cpython(lab, ordinary, counters, "gil-ceiling", *settings(repetitions=2))
+    beside_cpython(lab, free, counters, "free-threading", *settings(cpus=2, gil="false", repetitions=2))
+
+
+def overhead(lab: Lab) -> None:
+    """Set-up time, the supervisor's CPU and a worker's memory."""
+    cases = '[[case]]\nname = "spin"\nlimit = "500m"\nthreads = [1, 16, 64, 2000]\n'
+    pool = 'kind = "pool"\ncompute = "50us"\narrivals = "poisson"\nrate = 50000\nqueue = "unbounded"\n'
+    cases += f'[[case]]\nname = "overloaded pool"\n{pool}duration = ["1s", "5s"]\nrepetitions = 1\n'
+    trials = rows(lab.run(lab.experiment("overhead", SPIN + "[measure]\nrepetitions = 3\n" + cases)) / "trials.csv")
+    body = []
+    for point in sorted({trial["point"] for trial in trials}):
+        own = [trial for trial in trials if trial["point"] == point]
+        worst = [max(float(trial[key]) for trial in own) for key in ("setup_ms", "supervisor_cores", "peak_memory")]
+        place = [own[0][key] for key in ("case", "threads", "duration_ms")]
+        body.append([*place, f"{worst[0]:.1f}", f"{worst[1]:.3%}", f"{worst[2]:.1f}"])
+    table(["Workload", "Threads", "Window (ms)", "Set-up and tear-down (ms)", "Supervisor's CPU", "Resident (MB)"], body)
+
+
+def coverage(lab: Lab) -> None:
+    """How often the intervals of 100 short runs hold the value of a long one, with and without --precision."""
+    spin = lab.experiment("coverage", SPIN + 'threads = 2\n[cgroup]\nlimit = "100m"\nperiod = "20ms"\n')
+    common = ["--calibration", str(lab.run(spin, *settings(repetitions=1, duration="20ms"))), str(spin)]
+    short, intervals, long = settings(duration="100ms", warmup="60ms"), [], []
+    for run in range(100):
+        for extra in [], ["--precision", "15%", "--budget", "3s"]:
+            point = points(lab.run(*common, *short, *extra))[0]
+            intervals.append([value(point, "throughput", column) for column in ("ci_low", "ci_high", "trials")])
+        if run % 20 == 10:
+            long.append(value(points(lab.run(*common, *settings(duration="4s", repetitions=1)))[0], "throughput"))
+    truth, body = statistics.mean(long), []
+    for name, own in ("5 repetitions", intervals[::2]), ("`--precision`", intervals[1::2]):
+        body.append([name, sum(low <= truth <= high for low, high, _ in own), statistics.mean(n for _, _, n in own)])
+    table(["Runs", "Intervals of 100 that hold the long-run value", "Mean trials"], body)
+
+
+def size(lab: Lab) -> None:
+    """Whether `size` is safe and tight for 20 random services."""
+    draw, body = random.Random(int(os.environ.get("SEED", "1"))), []
+    calibration = str(lab.run("spin", *settings(limit=1, threads=1, repetitions=1, duration="100ms")))
+    while len(body) < 20:
+        compute, wait = round(draw.uniform(0.5, 4), 2), round(draw.choice([0, draw.uniform(2, 40)]), 1)
+        rate = round(draw.uniform(0.15, 0.9) * 1000 / compute)
+        service = settings(compute=f"{compute}ms", wait=f"{wait}ms", rate=rate, gil=draw.random() < 0.5, repetitions=3)
+        target = round((compute + wait) * draw.uniform(1.5, 3) + draw.uniform(10, 50))
+        common = [*service, "--calibration", calibration]
+        folder = lab.folder()
+        answer = json.loads(lab.call("size", "--p99", f"{target}ms", *common, "--verify", "--json", "--out", folder).stdout)
+        if answer["limit_cores"] is None:
+            continue
+        duration = points(folder)[0]["throughput"]["duration_ms"]
+        shape = settings(processes=answer["processes"], threads=answer["threads"], duration=f"{duration}ms")
+        lower = lab.experiment("lower", '[workload]\nkind = "pool"\narrivals = "poisson"\n')
+        point = points(lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"])))[0]
+        measured = round(answer["verified"]["measured_ms"], 1), round(value(point, "latency_p99"), 1)
+        body.append([compute, wait, rate, answer["limit_cores"], answer["processes"], answer["threads"], target, *measured])
+    table(["Compute", "Wait", "Rate", "Limit", "Processes", "Threads", "Target", "p99", "p99 at 75%"], body)
+    print(f"Met: {sum(row[7] <= row[6] for row in body)} of 20. Missed at 75%: {sum(row[8] > row[6] for row in body)} of 20.\n")
+
+
+def own_groups() -> list[Path]:
+    return [group for group in Path("/sys/fs/cgroup").glob("**/throttlelab*") if group.suffix != ".scope"]
+
+
+def kills(lab: Lab) -> None:
+    """Ends 100 runs at random moments, and looks for what they leave."""
+    draw, faults = random.Random(1), []
+    arguments = ["convoy", "sub-core", "--no-report", *settings(processes=2, duration="100ms", warmup="20ms", repetitions=50)]
+    for number in range(100):
+        folder, way = lab.folder(), ["SIGINT", "SIGTERM", "SIGKILL", "worker"][number % 4]
+        stored = ["--calibration", str(lab.scratch / "calibrated")] if number % 5 else []
+        if not (lab.scratch / "calibrated").exists():
+            shutil.move(lab.run("spin", *settings(limit=1, threads=1, repetitions=1)), lab.scratch / "calibrated")
+        command = [lab.program, "run", *arguments, *stored, "--out", str(folder)]
+        run = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+
+        def in_session(*more: str, session: int = run.pid) -> list[int]:
+            found = subprocess.run(["pgrep", "-s", str(session), *more], capture_output=True, check=False)
+            return [int(pid) for pid in found.stdout.split()]
+
+        time.sleep(draw.uniform(0, 1.2))
+        while way == "worker" and run.poll() is None:
+            for pid in in_session("-f", "worker-process")[:1]:
+                subprocess.run(["kill", "-KILL", str(pid)], capture_output=True, check=False)
+            time.sleep(0.05)
+        if way != "worker":
+            run.send_signal(signal.Signals[way])
+        code = run.wait()
+        if way == "SIGKILL":
+            time.sleep(0.2)
+        expected = [3] if way == "worker" else [128 + signal.Signals[way], -signal.Signals[way]]
+        faults += [f"{way}: exit {code}"] * (code not in expected)
+        faults += [f"{way}: process {pid} survived" for pid in in_session("-r", "R,S,D,T")]
+        faults += [f"{way}: {group} is left" for group in own_groups()]
+        if (folder / "manifest.json").exists():
+            lab.call("export", folder, "--out", lab.folder())
+    print(f"100 runs ended, {len(faults)} faults", *faults, "", sep="\n")
+
+
+def main() -> None:
+    checks = {check.__name__: check for check in (quota, cpython, overhead, coverage, size, kills)}
+    parser = Lab.options(__doc__)
+    parser.add_argument("checks", nargs="+", choices=checks)
+    options = parser.parse_args()
+    lab = Lab.of(options)
+    for name in options.checks:
+        checks[name](lab)
+
+
+if __name__ == "__main__":
+    main()

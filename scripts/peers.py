@@ -1,0 +1,89 @@
+#!/usr/bin/env python3
+"""Measures the error of a 1 s throughput reading: throttlelab beside sysbench, stress-ng and rt-app.
+
+Each tool is judged against its own long-run rate in the same cell. All readings, the long ones
+too, are shuffled into one sequence, and each gets a fresh group. Takes about 13 minutes.
+"""
+
+import itertools
+import json
+import math
+import random
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
+
+from lab import Lab, points, settings, table
+
+GRID = list(itertools.product(["100m", "500m", "1"], [2, 16]))
+WARMUP_MS = 100
+
+
+class Tools:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        self.calibration = lab.run("spin", *settings(limit=1, threads=1, repetitions=1, duration="100ms"))
+
+    def rate(self, limit: str, *arguments: str) -> float:
+        folder = self.lab.run(*settings(limit=limit, cpus=2, repetitions=1), *arguments)
+        return float(points(folder)[0]["throughput"]["measured"])
+
+    def throttlelab(self, limit: str, threads: int, seconds: int) -> float:
+        times = settings(threads=threads, warmup=f"{WARMUP_MS}ms", duration=f"{1000 * seconds - WARMUP_MS}ms")
+        return self.rate(limit, "spin", "--calibration", str(self.calibration), *times)
+
+    def sysbench(self, limit: str, threads: int, seconds: int) -> float:
+        pattern = settings(throughput_pattern=r"events per second: +([0-9.]+)")
+        return self.rate(limit, *pattern, "--", "sysbench", "cpu", f"--threads={threads}", f"--time={seconds}", "run")
+
+    def stress_ng(self, limit: str, threads: int, seconds: int) -> float:
+        # One method: the default mixes methods of very different speeds, which a short run samples badly.
+        pattern = settings(throughput_pattern=r"\] cpu(?: +[0-9.]+){4} +([0-9.]+)")
+        arguments = ["--cpu", str(threads), "--cpu-method", "int64", "--timeout", str(seconds), "--metrics-brief"]
+        return self.rate(limit, *pattern, "--", "stress-ng", *arguments)
+
+    def rt_app(self, limit: str, threads: int, seconds: int) -> float:
+        logs = self.lab.folder()
+        logs.mkdir()
+        task = {"instance": threads, "loop": -1, "run": 1000}
+        whole = {"duration": seconds, "calibration": 20, "logdir": str(logs), "lock_pages": False, "log_size": 4}
+        (logs / "tasks.json").write_text(json.dumps({"tasks": {"spin": task}, "global": whole}))
+        self.rate(limit, "--", "rt-app", str(logs / "tasks.json"))
+        # A line for each loop, with its start and end in microseconds.
+        lines = [line.split() for log in logs.glob("*.log") for line in log.read_text().splitlines()]
+        loops = [(int(line[4]), int(line[5])) for line in lines if line[0].isdigit()]
+        return len(loops) * 1e6 / (max(end for _, end in loops) - min(start for start, _ in loops))
+
+
+def main() -> None:
+    parser = Lab.options(__doc__)
+    parser.add_argument("--readings", type=int, default=20)
+    parser.add_argument("--long", type=int, default=10, help="seconds of the run that gives the long-run rate")
+    options = parser.parse_args()
+    tools = Tools(Lab.of(options))
+    readers: dict[str, Callable[[str, int, int], float]] = {
+        "throttlelab": tools.throttlelab,
+        "sysbench": tools.sysbench,
+        "stress-ng": tools.stress_ng,
+        "rt-app": tools.rt_app,
+    }
+    order = list(itertools.product(GRID, readers, [options.long] + [1] * options.readings))
+    random.Random(1).shuffle(order)
+    rates = defaultdict(list)
+    for cell, tool, seconds in order:
+        rates[cell, tool, seconds].append(readers[tool](*cell, seconds))
+
+    body, advantages = [], []
+    for cell in GRID:
+        errors = []
+        for tool in readers:
+            truth = rates[cell, tool, options.long][0]
+            errors.append(math.sqrt(statistics.mean((rate / truth - 1) ** 2 for rate in rates[cell, tool, 1])))
+        advantages.append(min(errors[1:]) / errors[0])
+        body.append([*cell, *(f"{error:.2%}" for error in errors), f"{advantages[-1]:.1f}×"])
+    table(["Limit", "Threads", *readers, "Best peer / throttlelab"], body)
+    print(f"Geometric mean {statistics.geometric_mean(advantages):.1f}×, worst cell {min(advantages):.1f}×")
+
+
+if __name__ == "__main__":
+    main()
