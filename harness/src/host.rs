@@ -43,8 +43,10 @@ impl Host {
 
     /// The model's parameters as far as they can be read, with default costs.
     pub fn machine(&self) -> Machine {
+        let kernel = self.kernel.parse().unwrap_or(Kernel(6, 12));
         Machine {
-            kernel: self.kernel.parse().unwrap_or(Kernel(6, 12)),
+            kernel,
+            hrtick: kernel.has_hrtick(),
             online_cpus: self.online_cpus,
             tick: SECOND.checked_div(self.tick_hz).unwrap_or(Machine::DEFAULT_TICK),
             slice: self.slice_us.map_or(Machine::DEFAULT_SLICE, |slice| slice * MICROSECOND),

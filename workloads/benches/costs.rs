@@ -21,9 +21,13 @@ fn work_unit(criterion: &mut Criterion) {
         let workload = Workload { kind: Kind::SPIN, processes: 1, threads: 1, gil: None, compute: MILLISECOND };
         let plan = Plan { workload, seed: 0, window: WINDOW, cpus: vec![0], resize: None, traced: false };
         let (record, mut meter, lock) = (std::sync::Mutex::new(Record::new(&plan)), Meter::new(0, 0), Protocol::default());
+        let pace = work::Pace::new(5e7);
         bench.iter(|| {
-            work::run(CHUNK, &lock);
-            record.lock().unwrap().worked(&mut meter, 25 * MICROSECOND, clock::now(), 0, 0);
+            let began = clock::now();
+            let done = work::run(CHUNK, &lock);
+            let now = clock::now();
+            pace.observe(done, now - began);
+            record.lock().unwrap().worked(&mut meter, 25 * MICROSECOND, now, 0, 0);
         });
     });
 }

@@ -133,6 +133,8 @@ pub struct Record {
     pub stalled_holder: Nanos,
     /// From the start of the warm-up on.
     pub context_switches: u64,
+    /// Iterations of the native work loop and the time that they stand for, warm-up included.
+    pub(crate) iterations: (u64, Nanos),
     pub marks: Option<Vec<Mark>>,
 }
 
@@ -155,6 +157,7 @@ impl Record {
             lock: None,
             stalled_holder: 0,
             context_switches: 0,
+            iterations: (0, 0),
             marks: plan.traced.then(|| Vec::with_capacity(MAX_MARKS)),
         }
     }
@@ -270,6 +273,16 @@ impl Record {
         meter.run_began = Some(until);
     }
 
+    pub(crate) fn iterated(&mut self, iterations: u64, work: Nanos) {
+        self.iterations = (self.iterations.0 + iterations, self.iterations.1 + work);
+    }
+
+    /// How fast the CPUs ran the work loop while they ran it.
+    pub fn iterations_per_s(&self) -> Option<f64> {
+        let (iterations, work) = self.iterations;
+        (work > 0).then(|| iterations as f64 / crate::time::seconds(work))
+    }
+
     pub(crate) fn count(&mut self, now: Nanos) {
         if let Some(bin) = self.bin(now) {
             bin.operations += 1;
@@ -344,6 +357,7 @@ impl Record {
         }
         self.stalled_holder += other.stalled_holder;
         self.context_switches += other.context_switches;
+        self.iterated(other.iterations.0, other.iterations.1);
         if let (Some(marks), Some(more)) = (&mut self.marks, &other.marks) {
             marks.extend(more);
         }

@@ -30,12 +30,12 @@ impl Kernel {
         self >= Kernel(7, 3)
     }
 
-    /// From 7.1 a timer of its own ends a turn on a shared CPU; before, the next tick did.
-    pub(crate) fn has_hrtick(self) -> bool {
+    /// From 7.1 `HRTICK` is on by default.
+    pub fn has_hrtick(self) -> bool {
         self >= Kernel(7, 1)
     }
 
-    /// From 7.2 only a running task draws a whole slice.
+    /// From 7.2 a wake-up draws 1 ns and not a slice.
     pub(crate) fn draws_lazily(self) -> bool {
         self >= Kernel(7, 2)
     }
@@ -118,6 +118,8 @@ pub struct Machine {
     pub tick: Nanos,
     /// `sched_cfs_bandwidth_slice_us`.
     pub slice: Nanos,
+    /// Whether a timer of its own ends a turn on a shared CPU, and not the next tick.
+    pub hrtick: bool,
     pub costs: Costs,
 }
 
@@ -126,7 +128,7 @@ impl Machine {
     pub const DEFAULT_SLICE: Nanos = 5 * MILLISECOND;
 
     /// How long a thread keeps a shared CPU: EEVDF's base slice, or CFS's least granularity.
-    pub(crate) fn turn(&self) -> Nanos {
+    pub fn turn(&self) -> Nanos {
         let base = if self.kernel >= Kernel(6, 15) { 700 } else { 750 } * MICROSECOND;
         base * (1 + u64::from(self.online_cpus.clamp(1, 8).ilog2()))
     }

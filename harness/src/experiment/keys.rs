@@ -158,6 +158,7 @@ pub static KEYS: &[Key] = &[
     key("model", "kernel", Form::Kernel, "", BUILT),
     key("model", "tick", Form::Duration(0.1, 100.0), "", BUILT),
     key("model", "slice", Form::Duration(0.01, 1000.0), "", BUILT),
+    key("model", "hrtick", Form::Flag, "", BUILT),
     key("model", "switch_cost", COST, "", BUILT),
     key("model", "idle_exit_cost", COST, "", BUILT),
     key("model", "wake_latency", COST, "", BUILT),

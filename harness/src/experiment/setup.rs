@@ -256,6 +256,8 @@ impl Setup {
         costs.requester_wins = settings.number("requester_wins").unwrap_or(costs.requester_wins);
         let kernel = settings.text("kernel").and_then(|release| release.parse::<Kernel>().ok());
         machine.kernel = kernel.unwrap_or(machine.kernel);
+        let usual = kernel.map_or(machine.hrtick, Kernel::has_hrtick);
+        machine.hrtick = settings.get("hrtick").map_or(usual, |_| settings.flag("hrtick"));
         machine.online_cpus = machine.online_cpus.max(self.all_cpus().len());
         machine
     }

@@ -4,7 +4,7 @@
 //! almost all the operation in question.
 
 use anyhow::{Result, anyhow};
-use throttlelab_model::{Bandwidth, Costs, Observation, Scenario};
+use throttlelab_model::{Bandwidth, Costs, Machine, Observation, Scenario};
 use throttlelab_workloads::native::work;
 use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, Window};
 use throttlelab_workloads::{Arrivals, Barrier, Executor, Kind, Plan, Pool, Workload};
@@ -55,6 +55,13 @@ impl Probes<'_> {
             neighbour: None,
         };
         Ok(self.lab.observe(&Setup { scenario, runtime: Runtime::Native }, self.calibration)?.0)
+    }
+
+    /// Two spinners on one CPU switch at each turn's end, or else at the first tick after it.
+    fn has_hrtick(&self) -> Result<bool> {
+        let machine = &self.calibration.machine;
+        let turn = PROBE.end() / self.run(idle(Kind::SPIN, 2), 1, 0)?.record.context_switches.max(1);
+        Ok(turn < machine.turn().midpoint(machine.turn().next_multiple_of(machine.tick)))
     }
 
     fn costs(&self) -> Result<Costs> {
@@ -124,10 +131,9 @@ impl Lab {
     fn time_host(&self, calibration: &mut Calibration) -> Result<()> {
         let timed =
             Calibration { iterations_per_s: Some(work::calibrate(WORK_TIMING)), ..calibration.clone() };
-        let costs =
-            Probes { lab: self, calibration: &timed, cpus: self.site.cpus().iter().collect() }.costs()?;
-        *calibration = timed;
-        calibration.machine.costs = costs;
+        let probes = Probes { lab: self, calibration: &timed, cpus: self.site.cpus().iter().collect() };
+        let machine = Machine { costs: probes.costs()?, hrtick: probes.has_hrtick()?, ..timed.machine };
+        *calibration = Calibration { machine, ..timed };
         Ok(())
     }
 }

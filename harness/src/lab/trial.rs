@@ -139,6 +139,7 @@ impl Lab {
             span.disturbance.get_or_insert(format!("the counters were read {:.0} ms late", millis(late)));
         }
         let (record, resident, reserved) = collect(&mut crew, scenario)?;
+        span.readings.extend(record.iterations_per_s().map(|speed| (Reading::IterationsPerS, speed)));
         groups.remove()?;
         drop(crew);
         span.readings.insert(Reading::SetupMs, millis(clock::now() - began - plan.window.end()));

@@ -25,6 +25,7 @@ pub fn manifest(settings: Json) -> Manifest {
         online_cpus: 2,
         tick: 4_000_000,
         slice: 5_000_000,
+        hrtick: false,
         costs: Costs::default(),
     };
     Manifest {

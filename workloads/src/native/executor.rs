@@ -14,11 +14,12 @@ use nix::unistd::Pid;
 use super::barrier::TeamBarrier;
 use super::futex::{self, Parker};
 use super::tasks::Tasks;
+use super::work::Pace;
 use super::worker::{GRACE, fail};
 use super::{Gil, clock, work};
 use crate::lock::Protocol;
 use crate::process::locked;
-use crate::time::{MICROSECOND, NEVER, Nanos, SECOND};
+use crate::time::{MICROSECOND, NEVER, Nanos};
 use crate::{Actor, Plan, Process, Record, Step};
 
 /// Work between two readings of the clock.
@@ -28,7 +29,8 @@ pub(super) const STACK: usize = 1 << 20;
 
 pub(super) struct Executor {
     pub process: Process,
-    iterations_per_ns: f64,
+    /// By CPU number.
+    paces: Vec<CachePadded<Pace>>,
     gate: AtomicU32,
     origin: AtomicU64,
     stopped: AtomicBool,
@@ -55,7 +57,7 @@ impl Executor {
         let queue = plan.workload.pool().and_then(|pool| pool.queue);
         let stripes = plan.cpus.len().min(process.ids()) + 1;
         let executor: &'static Self = Box::leak(Box::new(Self {
-            iterations_per_ns: iterations_per_s / SECOND as f64,
+            paces: (0..=plan.cpus.iter().copied().max().unwrap_or(0)).map(|_| Pace::new(iterations_per_s).into()).collect(),
             gate: 0.into(),
             origin: 0.into(),
             stopped: false.into(),
@@ -175,22 +177,25 @@ impl Executor {
         let holds_lock = actor.holds_lock();
         let lock = if holds_lock { &self.gil.protocol } else { &self.no_lock };
         loop {
-            let chunk = left.min(CHUNK);
-            let iterations = (chunk as f64 * self.iterations_per_ns + 0.5) as u64;
+            let (chunk, cpu) = (left.min(CHUNK), current_cpu());
+            let pace = &self.paces[cpu % self.paces.len()];
+            let per_ns = pace.iterations_per_ns();
+            let iterations = (chunk as f64 * per_ns + 0.5) as u64;
+            let began = (chunk >= Pace::SHORTEST_SAMPLE).then(|| self.now());
             let done = work::run(iterations, lock);
             // The lock goes first: even reading the clock would change who wins it.
             let interrupted = done < iterations;
             let mut now = if interrupted { self.yield_lock(actor.id) } else { self.now() };
-            let work = match left {
-                // Endless work has no size to be rounded to, so it counts exactly what was done.
-                _ if interrupted || left > NEVER / 2 => {
-                    (done as f64 / self.iterations_per_ns).round() as Nanos
-                }
-                _ => chunk,
-            };
+            if let Some(began) = began.filter(|_| !interrupted) {
+                pace.observe(done, now - began);
+            }
+            let work = if interrupted { (done as f64 / per_ns) as Nanos } else { chunk };
             left -= work.min(left);
-            let (cpu, waiters) = (current_cpu(), if holds_lock { self.gil.waiting() } else { 0 });
-            self.record(cpu).worked(&mut actor.meter, work, now, cpu, waiters);
+            let waiters = if holds_lock { self.gil.waiting() } else { 0 };
+            let mut record = self.record(cpu);
+            record.worked(&mut actor.meter, work, now, cpu, waiters);
+            record.iterated(done, work);
+            drop(record);
             if interrupted {
                 self.record(cpu).lost_lock(&mut actor.meter, now);
                 self.gil.take(actor.id, || self.now());

@@ -62,8 +62,8 @@ impl World<'_> {
     }
 
     fn migrate(&mut self, from: usize, index: usize, to: usize) {
-        self.account(from, true);
-        self.account(to, true);
+        self.account(from);
+        self.account(to);
         let entity = self.cpus[from].queue.waiting.swap_remove(index);
         self.backlog -= 1;
         self.dequeue(from, &entity);

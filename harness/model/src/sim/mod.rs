@@ -204,7 +204,7 @@ impl<'a> World<'a> {
     }
 
     fn change_quota(&mut self) {
-        (0..self.cpus.len()).for_each(|cpu| self.account(cpu, true));
+        (0..self.cpus.len()).for_each(|cpu| self.account(cpu));
         let quota = self.scenario.bandwidth.change.and_then(|(_, quota)| quota);
         for cpu in self.pool.set_quota(quota, self.now, &mut self.agenda) {
             self.resume_stopped(cpu);

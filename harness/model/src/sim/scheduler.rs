@@ -91,9 +91,9 @@ impl World<'_> {
         }
     }
 
-    /// The kernel's `update_curr`. `stays` is whether the current thread is still runnable.
+    /// The kernel's `update_curr`.
     #[inline]
-    pub(super) fn account(&mut self, cpu: usize, stays: bool) {
+    pub(super) fn account(&mut self, cpu: usize) {
         self.progress(cpu);
         self.touch(cpu);
         let (now, tick) = (self.now, self.machine.tick);
@@ -115,14 +115,13 @@ impl World<'_> {
         state.must_pick |= turn_over && !state.queue.waiting.is_empty();
         state.charged = now;
         if group == Group::Measured {
-            let whole_slice = stays || !self.machine.kernel.draws_lazily();
-            state.must_pick |= !self.pool.charge(cpu, used, whole_slice, now, &mut self.agenda);
+            state.must_pick |= !self.pool.charge(cpu, used, true, now, &mut self.agenda);
         }
     }
 
     pub(super) fn cpu_event(&mut self, cpu: usize) {
         if self.now >= self.cpus[cpu].next_check {
-            self.account(cpu, true);
+            self.account(cpu);
         } else {
             self.progress(cpu);
             self.touch(cpu);
@@ -135,7 +134,7 @@ impl World<'_> {
     pub(super) fn settle(&mut self) {
         while let Some(cpu) = self.touched.pop() {
             if self.cpus[cpu].must_pick {
-                self.account(cpu, true);
+                self.account(cpu);
                 self.pick(cpu);
             }
             let next_check = self.next_check(cpu);
@@ -158,7 +157,7 @@ impl World<'_> {
         if !state.queue.waiting.is_empty() {
             let left = (current.deadline - current.vruntime) * self.weights[current.group as usize];
             let turn_ends = state.charged + left as Nanos + 1;
-            next = if self.machine.kernel.has_hrtick() { turn_ends } else { tick_from(turn_ends) };
+            next = if self.machine.hrtick { turn_ends } else { tick_from(turn_ends) };
         }
         if current.group == Group::Measured && self.pool.is_limited() {
             let spent = state.charged + self.pool.locals[cpu].balance.max(0) as Nanos;
@@ -255,7 +254,7 @@ impl World<'_> {
     }
 
     pub(super) fn resume_stopped(&mut self, cpu: usize) {
-        self.account(cpu, true);
+        self.account(cpu);
         while let Some(thread) = self.cpus[cpu].stopped.pop() {
             self.enqueue(cpu, thread);
         }
@@ -302,7 +301,7 @@ impl World<'_> {
 
     /// The current thread goes to sleep, or exits.
     pub(super) fn block(&mut self, cpu: usize, exits: bool) {
-        self.account(cpu, false);
+        self.account(cpu);
         let state = &mut self.cpus[cpu];
         let Some(entity) = state.queue.current.take() else { return };
         state.must_pick = true;
@@ -329,7 +328,7 @@ impl World<'_> {
             Presence::Delayed => self.threads[thread].cpu,
             Presence::Asleep => self.place(thread, waker, hands_over),
         };
-        self.account(cpu, true);
+        self.account(cpu);
         let is_woken = |entity: &Entity| entity.thread as usize == thread;
         if presence == Presence::Asleep {
             self.enqueue(cpu, thread);

@@ -167,7 +167,7 @@ impl World<'_> {
 
     fn give_way(&mut self, cpu: usize, thread: usize) {
         if !self.cpus[cpu].queue.waiting.is_empty() {
-            self.account(cpu, true);
+            self.account(cpu);
             let turn = self.turn / self.weights[self.threads[thread].group as usize];
             self.cpus[cpu].queue.give_way(self.machine.kernel.yield_forfeits(), turn, &self.weights);
             self.cpus[cpu].must_pick = true;

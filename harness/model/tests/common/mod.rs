@@ -5,7 +5,7 @@ use throttlelab_workloads::{Kind, Plan, Workload};
 pub const PERIOD: Nanos = 100 * MILLISECOND;
 
 pub fn machine(kernel: Kernel, online_cpus: usize) -> Machine {
-    Machine { kernel, online_cpus, tick: Machine::DEFAULT_TICK, slice: Machine::DEFAULT_SLICE, costs: Costs::default() }
+    Machine { kernel, online_cpus, tick: Machine::DEFAULT_TICK, slice: Machine::DEFAULT_SLICE, hrtick: kernel.has_hrtick(), costs: Costs::default() }
 }
 
 /// One process with 1 ms operations, for this many periods.
