@@ -54,6 +54,7 @@ pub enum Metric {
     ContextSwitches,
     PeakMemory,
     ReservedMemory,
+    CpuSpeed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,6 +96,7 @@ impl Metric {
             Self::ContextSwitches => ("Context switches", "1/s", Neither),
             Self::PeakMemory => ("Peak resident memory", "MB", Neither),
             Self::ReservedMemory => ("Reserved memory", "MB", Neither),
+            Self::CpuSpeed => ("CPU speed", "iterations/us", Higher),
         }
     }
 

@@ -84,6 +84,7 @@ pub fn figures(scenario: &Scenario, Observation { record, accounts, .. }: &Obser
         (Metric::GilStalled, record.lock.map(|_| record.stalled_holder as f64 / length)),
         (Metric::RunLength, record.runs.typical().filter(|_| spins).map(millis)),
         (Metric::StallLength, record.stalls.typical().filter(|_| spins).map(millis)),
+        (Metric::CpuSpeed, record.iterations_per_s().map(|speed| speed / 1e6)),
         (Metric::UsefulCores, Some(useful)),
         (Metric::OverheadCores, metrics.get(&Metric::CpuCores).map(|used| (used - useful).max(0.0))),
         (Metric::BusiestCpu, loads.iter().copied().reduce(f64::max).map(|load| load.min(1.0))),

@@ -23,7 +23,8 @@ fn simulator(criterion: &mut Criterion) {
         ("2,000 spinners, 96 CPUs, limit 48", Kind::SPIN, 2000, 96, 4800),
         ("pool of 2,000, 96 CPUs, 10,000 requests a second, limit 12", pool(10_000.0, 100), 2000, 96, 1200),
     ] {
-        let (scenario, machine) = (common::scenario(kind, threads, cpus, Some(quota_ms), 98), common::machine(Kernel(7, 3), cpus));
+        let (scenario, machine) =
+            (common::scenario(kind, threads, cpus, Some(quota_ms), 98), common::machine(Kernel(7, 3), cpus));
         let simulated = simulate(&scenario, &machine, 0, None).observation.record.window.end();
         group.throughput(Throughput::Elements(simulated / SECOND));
         group.bench_function(name, |bench| bench.iter(|| simulate(&scenario, &machine, 0, None).events));

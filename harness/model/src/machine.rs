@@ -67,6 +67,8 @@ pub struct Costs {
     pub idle_exit: Nanos,
     /// Time, not charged, from a wake-up until an idle CPU runs the thread.
     pub wake_latency: Nanos,
+    /// The part of those two that applies when the CPU was idle only briefly, 0 to 1.
+    pub brief_idle: f64,
     /// CPU time of waking a thread on another CPU.
     pub wake: Nanos,
     /// CPU time of arming and cancelling the timer of a sleep.
@@ -92,16 +94,17 @@ impl Default for Costs {
     /// Round figures for a current x86 virtual machine.
     fn default() -> Self {
         Self {
-            switch: 1_000,
-            idle_exit: 3_000,
-            wake_latency: 10_000,
-            wake: 2_000,
-            timer: 2_000,
+            switch: 3_000,
+            idle_exit: 8_000,
+            wake_latency: 12_000,
+            brief_idle: 0.7,
+            wake: 4_000,
+            timer: 1_000,
             socket: 1_000,
-            spawn: 30_000,
+            spawn: 25_000,
             request: 150,
-            contention: 300,
-            requester_wins: 0.9,
+            contention: 100,
+            requester_wins: 0.95,
             process_memory: 5 << 20,
             thread_memory: 12 << 10,
             process_reserved: 24 << 20,

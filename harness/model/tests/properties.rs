@@ -19,10 +19,15 @@ fn barriers() -> impl Strategy<Value = Barrier> {
 fn pools() -> impl Strategy<Value = Pool> {
     let arrivals = prop_oneof![
         (1..20_usize).prop_map(|clients| Arrivals::Closed { clients }),
-        (10.0..2000.0, 1..4_usize, any::<bool>()).prop_map(|(rate, batch, poisson)| Arrivals::Open { rate, batch, poisson }),
+        (10.0..2000.0, 1..4_usize, any::<bool>()).prop_map(|(rate, batch, poisson)| Arrivals::Open {
+            rate,
+            batch,
+            poisson
+        }),
     ];
     (arrivals, 0..5_u64, 0..9_u8, barriers()).prop_map(|(arrivals, wait, feature, barrier)| {
-        let mut pool = Pool { arrivals, wait: wait * MILLISECOND, service: Service::Exponential, ..Pool::default() };
+        let mut pool =
+            Pool { arrivals, wait: wait * MILLISECOND, service: Service::Exponential, ..Pool::default() };
         match feature {
             0 => pool.executor = Executor::ThreadPerRequest,
             1 => pool.executor = Executor::WorkStealing,

@@ -69,8 +69,12 @@ fn expand(
 
 /// The stored calibration, or what can be read of the host with default costs.
 fn calibration(stored: Option<&Path>, host: &Host) -> Result<Calibration, BadInput> {
-    let untimed =
-        Calibration { iterations_per_s: None, machine: host.machine(), interpreters: BTreeMap::new() };
+    let untimed = Calibration {
+        iterations_per_s: None,
+        interrupt_share: 0.0,
+        machine: host.machine(),
+        interpreters: BTreeMap::new(),
+    };
     stored.map_or(Ok(untimed), |dir| Ok(store::read_manifest(dir)?.calibration))
 }
 

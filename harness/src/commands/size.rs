@@ -68,7 +68,8 @@ pub struct Args {
 
 impl Args {
     fn draft(&self) -> Result<Draft, BadInput> {
-        let mut draft = self.experiment.as_deref().map_or_else(|| Ok(Draft::of_kind("service", "pool")), Draft::load)?;
+        let mut draft =
+            self.experiment.as_deref().map_or_else(|| Ok(Draft::of_kind("service", "pool")), Draft::load)?;
         if self.experiment.is_none() {
             draft.entries.push(Entry::fixed("arrivals", Value::Text("poisson".into()), "size"));
         }
@@ -84,14 +85,21 @@ impl Args {
         }
         let counts = |name: &str| {
             let entry = pinned.iter().rfind(|entry| entry.key.name == name)?;
-            let count = |value: &Value| quantity::count_on(value, service.cpus() as f64).map(|count| count.max(1.0) as usize);
+            let count = |value: &Value| {
+                quantity::count_on(value, service.cpus() as f64).map(|count| count.max(1.0) as usize)
+            };
             Some(entry.values.iter().filter_map(|(value, _)| count(value.as_ref()?)).collect())
         };
         let most_processes = self.memory.zip(self.worker_memory).map(|(all, each)| (all / each) as usize);
         if most_processes == Some(0) {
             return Err(BadInput::at("--worker-memory", "not one worker fits in --memory"));
         }
-        Ok(Freedom { processes: counts("processes"), threads: counts("threads"), fan_out: counts("fan_out"), most_processes })
+        Ok(Freedom {
+            processes: counts("processes"),
+            threads: counts("threads"),
+            fan_out: counts("fan_out"),
+            most_processes,
+        })
     }
 }
 
@@ -100,8 +108,10 @@ fn described(experiment: &Experiment, verifying: bool) -> Result<Settings, BadIn
     let refused = |cause: &str| BadInput::at(&experiment.name, cause);
     let points = experiment.points.iter().filter(|point| point.predicted_only.is_none());
     let widest = points.max_by_key(|point| point.settings.count("cpus")).map(|point| &point.settings);
-    let settings = widest.ok_or_else(|| refused("--verify needs a node that fits this host; lower --cpus"))?;
-    let differs = |name: &str| experiment.points.iter().any(|point| point.settings.get(name) != settings.get(name));
+    let settings =
+        widest.ok_or_else(|| refused("--verify needs a node that fits this host; lower --cpus"))?;
+    let differs =
+        |name: &str| experiment.points.iter().any(|point| point.settings.get(name) != settings.get(name));
     if let Some(key) = KEYS.iter().find(|key| !["case", "cpus"].contains(&key.name) && differs(key.name)) {
         return Err(refused(&format!("`{0}` has several values; choose one with --set {0}=VALUE", key.name)));
     }
@@ -114,10 +124,19 @@ fn described(experiment: &Experiment, verifying: bool) -> Result<Settings, BadIn
     Ok(settings.clone())
 }
 
-fn verify(lab: &Lab, mut run: Run, service: &Service, answer: (f64, Shape), own_length: bool) -> Result<(Exit, serde_json::Value)> {
+fn verify(
+    lab: &Lab,
+    mut run: Run,
+    service: &Service,
+    answer: (f64, Shape),
+    own_length: bool,
+) -> Result<(Exit, serde_json::Value)> {
     let mut settings = service.settings_at(answer.0, answer.1);
     if !own_length {
-        settings.set("duration", Value::Number((VERIFYING_REQUESTS / service.rate()).clamp(1.0, 10.0).ceil() * 1000.0));
+        settings.set(
+            "duration",
+            Value::Number((VERIFYING_REQUESTS / service.rate()).clamp(1.0, 10.0).ceil() * 1000.0),
+        );
     }
     let experiment = &mut run.manifest.experiments[0];
     (experiment.points, experiment.axes) = (vec![Point { settings, predicted_only: None }], Vec::new());
@@ -127,15 +146,20 @@ fn verify(lab: &Lab, mut run: Run, service: &Service, answer: (f64, Shape), own_
     let measured = point.figures(target.metric).measured;
     let rejects = point.figures(Metric::Rejected).measured.is_some_and(|rejected| rejected.mean >= 0.001);
     let met = measured.is_some_and(|measured| measured.mean <= target.ms) && !rejects;
-    let exit = [(point.noisy_trials > 0, Exit::Inconclusive), (!met, Exit::GateFailed)].into_iter().find(|exit| exit.0);
-    let (mean, interval) = (measured.map(|measured| measured.mean), measured.and_then(|measured| measured.interval));
-    let found = json!({"met": met, "measured_ms": mean, "interval_ms": interval, "noisy": point.noisy_trials > 0});
+    let exit = [(point.noisy_trials > 0, Exit::Inconclusive), (!met, Exit::GateFailed)]
+        .into_iter()
+        .find(|exit| exit.0);
+    let (mean, interval) =
+        (measured.map(|measured| measured.mean), measured.and_then(|measured| measured.interval));
+    let found =
+        json!({"met": met, "measured_ms": mean, "interval_ms": interval, "noisy": point.noisy_trials > 0});
     Ok((exit.map_or(Exit::Done, |exit| exit.1), found))
 }
 
 pub fn execute(args: Args, json: bool) -> Result<Exit> {
     let set = args.set.iter().cloned().chain(args.cpus.iter().map(|cpus| format!("cpus={cpus}"))).collect();
-    let selection = Selection { set, seed: args.seed, calibration: args.calibration.clone(), ..Selection::default() };
+    let selection =
+        Selection { set, seed: args.seed, calibration: args.calibration.clone(), ..Selection::default() };
     let (pinned, overrides): (Vec<_>, Vec<_>) =
         selection.overrides()?.into_iter().partition(|entry| SEARCHED.contains(&entry.key.name));
     let draft = args.draft()?;
@@ -163,7 +187,9 @@ pub fn execute(args: Args, json: bool) -> Result<Exit> {
     let answer = match sizing::search(&service, &freedom) {
         Ok(answer) => answer,
         Err(why) if json => {
-            terminal::print_json(&json!({"limit_cores": null, "processes": null, "threads": null, "why": why}))?;
+            terminal::print_json(
+                &json!({"limit_cores": null, "processes": null, "threads": null, "why": why}),
+            )?;
             return Ok(Exit::GateFailed);
         }
         Err(why) => {
@@ -175,21 +201,33 @@ pub fn execute(args: Args, json: bool) -> Result<Exit> {
     let dir = store::claim_or_name(args.out.as_deref(), "size")?;
     advice.figure().save(&dir.join("size"))?;
     let verifying = |lab| verify(lab, Run::empty(dir.clone(), manifest), &service, answer, own_length);
-    let (exit, verified) = lab.as_ref().map(verifying).transpose()?.unwrap_or((Exit::Done, serde_json::Value::Null));
+    let (exit, verified) =
+        lab.as_ref().map(verifying).transpose()?.unwrap_or((Exit::Done, serde_json::Value::Null));
     if json {
         let mut all = json!(advice);
-        (all["verified"], all["out"], all["settings"]) = (verified, json!(dir.to_string_lossy()), json!(advice.settings()));
+        (all["verified"], all["out"], all["settings"]) =
+            (verified, json!(dir.to_string_lossy()), json!(advice.settings()));
         terminal::print_json(&all)?;
         return Ok(exit);
     }
-    terminal::print(format_args!("{}\n{}\n\n{}\n\n{}\n", advice.headline(), advice.basis(), advice.table(), advice.settings()))?;
+    terminal::print(format_args!(
+        "{}\n{}\n\n{}\n\n{}\n",
+        advice.headline(),
+        advice.basis(),
+        advice.table(),
+        advice.settings()
+    ))?;
     if let Some(measured) = verified["measured_ms"].as_f64() {
         let verdict = match exit {
             Exit::Done => "the target is met",
             Exit::Inconclusive => "the host was too noisy to tell",
             _ => "the target is MISSED",
         };
-        terminal::print(format_args!("Measured {}: {} ms; {verdict}.", service.target.metric, figure(measured)))?;
+        terminal::print(format_args!(
+            "Measured {}: {} ms; {verdict}.",
+            service.target.metric,
+            figure(measured)
+        ))?;
     }
     terminal::print(format_args!("The chart is {}", dir.join("size.png").display()))?;
     Ok(exit)

@@ -91,7 +91,6 @@ fn calibration_differences(base: &Manifest, new: &Manifest) -> Vec<String> {
         let mut speeds = BTreeMap::<String, Vec<f64>>::new();
         let whole = manifest.shard_calibrations.is_empty().then_some(&manifest.calibration);
         for calibration in manifest.shard_calibrations.iter().chain(whole) {
-            speeds.entry("calibration".into()).or_default().extend(calibration.iterations_per_s);
             for (name, python) in &calibration.interpreters {
                 speeds.entry(format!("calibration of {name}")).or_default().push(python.iterations_per_s);
             }
@@ -115,6 +114,18 @@ fn calibration_differences(base: &Manifest, new: &Manifest) -> Vec<String> {
         Some(format!("{name}: {} → {}", before.version, after.version))
     });
     speeds.chain(versions).collect()
+}
+
+/// A drift of the CPU's own speed that is too small for the gate, but large enough to know of.
+fn speed_difference(base: &Run, new: &Run) -> Option<String> {
+    let speed = |run: &Run| {
+        let speeds: Vec<f64> =
+            run.trials.iter().filter_map(|trial| trial.metrics.get(&Metric::CpuSpeed).copied()).collect();
+        crate::stats::Estimate::of(&speeds).map(|speed| speed.mean)
+    };
+    let (before, after) =
+        speed(base).zip(speed(new)).filter(|(before, after)| (after / before - 1.0).abs() > 0.03)?;
+    Some(format!("cpu_speed: {before:.1} → {after:.1} iterations a microsecond"))
 }
 
 impl Comparison {
@@ -157,6 +168,7 @@ impl Comparison {
         differences.extend(
             calibration_differences(&base.manifest, &new.manifest).into_iter().filter(|_| calibrated),
         );
+        differences.extend(speed_difference(base, new));
         if base.manifest.seed != new.manifest.seed {
             differences.push(format!(
                 "seed: {} → {} (random loads cannot be paired)",

@@ -1,7 +1,8 @@
 //! A run's trials by point, brought to a common size of operation.
 //!
-//! An operation is `compute` times the calibrated speed, in iterations. So a slower host that is
-//! calibrated anew does smaller operations, and its raw figures would look as good as before.
+//! In a real interpreter an operation is `compute` times the calibrated speed, in iterations. So a
+//! slower one that is calibrated anew does smaller operations, and would look as good as before.
+//! Native operations take `compute` of CPU time whatever the calibration; `cpu_speed` shows the host.
 
 use std::collections::HashMap;
 
@@ -23,11 +24,7 @@ pub struct PointTrials<'a> {
 }
 
 fn speed(calibration: &Calibration, settings: &Settings) -> Option<f64> {
-    match settings.text("python") {
-        _ if settings.text("kind") == Some("command") => None,
-        Some(python) => calibration.interpreters.get(python).map(|python| python.iterations_per_s),
-        None => calibration.iterations_per_s,
-    }
+    Some(calibration.interpreters.get(settings.text("python")?)?.iterations_per_s)
 }
 
 pub fn by_point(run: &Run) -> HashMap<Place, PointTrials<'_>> {
@@ -84,7 +81,7 @@ impl PointTrials<'_> {
         Some(self.values(metric).mean()).filter(|mean| mean.is_finite())
     }
 
-    /// The mean calibrated speed; `None` for a user's program, whose work is its own.
+    /// The mean calibrated speed; `None` unless a real interpreter did the work.
     pub fn speed(&self) -> Option<f64> {
         Some(self.counted.iter().filter_map(|&(_, speed)| speed).mean()).filter(|mean| mean.is_finite())
     }

@@ -162,6 +162,7 @@ pub static KEYS: &[Key] = &[
     key("model", "switch_cost", COST, "", BUILT),
     key("model", "idle_exit_cost", COST, "", BUILT),
     key("model", "wake_latency", COST, "", BUILT),
+    key("model", "brief_idle", Form::Number(0.0, 1.0), "", BUILT),
     key("model", "wake_cost", COST, "", BUILT),
     key("model", "timer_cost", COST, "", BUILT),
     key("model", "socket_cost", COST, "", BUILT),

@@ -105,8 +105,15 @@ pub fn count_on(value: &Value, cpus: f64) -> Option<f64> {
 
 /// Memory as Kubernetes spells it.
 pub fn bytes(text: &str) -> Result<f64, String> {
-    const UNITS: [(&str, f64); 7] =
-        [("Ki", 1024.0), ("Mi", 1_048_576.0), ("Gi", 1_073_741_824.0), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0)];
+    const UNITS: [(&str, f64); 7] = [
+        ("Ki", 1024.0),
+        ("Mi", 1_048_576.0),
+        ("Gi", 1_073_741_824.0),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("", 1.0),
+    ];
     let bare = text.trim().trim_end_matches('B');
     let size = UNITS.iter().find_map(|(unit, factor)| Some(number(bare.strip_suffix(unit)?).ok()? * factor));
     size.filter(|size| *size >= 1.0).ok_or_else(|| "write a size such as 512Mi, 2Gi or 300M".into())

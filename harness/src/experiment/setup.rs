@@ -253,6 +253,7 @@ impl Setup {
         ] {
             *parameter = settings.number(key).map_or(*parameter, from_millis);
         }
+        costs.brief_idle = settings.number("brief_idle").unwrap_or(costs.brief_idle);
         costs.requester_wins = settings.number("requester_wins").unwrap_or(costs.requester_wins);
         let kernel = settings.text("kernel").and_then(|release| release.parse::<Kernel>().ok());
         machine.kernel = kernel.unwrap_or(machine.kernel);

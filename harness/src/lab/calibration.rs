@@ -13,9 +13,13 @@ use super::{Lab, interpreter};
 use crate::experiment::{Runtime, Setup};
 use crate::results::{Calibration, Interpreter, Manifest};
 
-const WORK_TIMING: Nanos = 300 * MILLISECOND;
-const PROBE: Window = Window { start: 10 * MILLISECOND, bin: 100 * MILLISECOND, bins: 1 };
+const WORK_TIMING: Nanos = 100 * MILLISECOND;
+const PROBE: Window = Window { start: 5 * MILLISECOND, bin: 40 * MILLISECOND, bins: 1 };
+/// Each probe runs this often, and the run with the median cost counts.
+const TRIES: usize = 3;
 const TIMER_SLACK: Nanos = 50 * MICROSECOND;
+/// More than this is a busy host, and must not shrink every operation.
+const MOST_INTERRUPTS: f64 = 0.03;
 const CROWD: usize = 64;
 
 struct Probes<'a> {
@@ -44,11 +48,32 @@ fn cost(seen: &Observation) -> Nanos {
 }
 
 impl Probes<'_> {
-    /// Runs on the first `width` CPUs; a convoy's client gets the CPU at `client`.
     fn run(&self, workload: Workload, width: usize, client: usize) -> Result<Observation> {
+        let tries = (0..TRIES).map(|_| self.run_once(workload.clone(), width, client, PROBE));
+        let mut tries = tries.collect::<Result<Vec<_>>>()?;
+        tries.sort_by_key(cost);
+        Ok(tries.swap_remove(TRIES / 2))
+    }
+
+    /// What a lone spinner is charged beyond its work.
+    fn interrupt_share(&self) -> Result<f64> {
+        let window = Window { bin: 12 * MILLISECOND, bins: 21, ..PROBE };
+        let mut bins = self.run_once(idle(Kind::SPIN, 1), 1, 0, window)?.record.bins;
+        bins.sort_by_key(|bin| bin.work);
+        Ok((1.0 - bins[window.bins / 2].work as f64 / window.bin as f64).clamp(0.0, MOST_INTERRUPTS))
+    }
+
+    /// Runs on the first `width` CPUs; a convoy's client gets the CPU at `client`.
+    fn run_once(
+        &self,
+        workload: Workload,
+        width: usize,
+        client: usize,
+        window: Window,
+    ) -> Result<Observation> {
         let cpus = self.cpus[..width].to_vec();
         let scenario = Scenario {
-            plan: Plan { workload, seed: 0, window: PROBE, cpus, resize: None, traced: false },
+            plan: Plan { workload, seed: 0, window, cpus, resize: None, traced: false },
             bandwidth: Bandwidth { quota: None, period: PROBE.bin, burst: 0, change: None },
             weight: Scenario::DEFAULT_WEIGHT,
             client_cpus: vec![self.cpus[client]],
@@ -100,7 +125,11 @@ impl Probes<'_> {
             costs.contention =
                 cost(&self.run(closed(2, 0, Executor::Threads), 2, 0)?).saturating_sub(request);
             let apart = self.run(idle(Kind::Convoy, 0), 1, 1)?;
-            costs.wake = cost(&apart).saturating_sub(2 * socket + switch + idle_exit);
+            // Two CPUs that wake each other are never idle for long.
+            let waking = (PROBE.bin / operations(&apart) / 2).saturating_sub(socket + switch);
+            costs.brief_idle = (waking as f64 / (idle_exit + wake_latency).max(1) as f64).min(1.0);
+            let brief_exit = (idle_exit as f64 * costs.brief_idle) as Nanos;
+            costs.wake = cost(&apart).saturating_sub(2 * socket + switch + brief_exit);
             let rivals = Workload { gil: Some(300 * MICROSECOND), ..idle(Kind::SPIN, 3) };
             let lock = self.run(rivals, 2, 0)?.record.lock.unwrap_or_default();
             costs.requester_wins = lock.won_by_requester as f64 / lock.requests.max(1) as f64;
@@ -133,7 +162,7 @@ impl Lab {
             Calibration { iterations_per_s: Some(work::calibrate(WORK_TIMING)), ..calibration.clone() };
         let probes = Probes { lab: self, calibration: &timed, cpus: self.site.cpus().iter().collect() };
         let machine = Machine { costs: probes.costs()?, hrtick: probes.has_hrtick()?, ..timed.machine };
-        *calibration = Calibration { machine, ..timed };
+        *calibration = Calibration { machine, interrupt_share: probes.interrupt_share()?, ..timed };
         Ok(())
     }
 }

@@ -62,6 +62,7 @@ impl Worker {
 pub struct Engine<'a> {
     pub python: Option<&'a str>,
     pub iterations_per_s: f64,
+    pub interrupt_share: f64,
 }
 
 pub struct Crew<'a> {
@@ -103,8 +104,9 @@ impl<'a> Crew<'a> {
                 child.0.stdin.take().zip(child.0.stdout.take()).context("a worker has no pipes")?;
             let mut worker = Worker { child, orders, replies: BufReader::new(replies) };
             let socket = socket.as_ref().map(AsRawFd::as_raw_fd);
+            let Engine { iterations_per_s, interrupt_share, .. } = engine;
             let assignment =
-                Assignment { plan: plan.clone(), process, iterations_per_s: engine.iterations_per_s, socket };
+                Assignment { plan: plan.clone(), process, iterations_per_s, interrupt_share, socket };
             match engine.python {
                 Some(_) => worker.send(&Briefing::of(&assignment))?,
                 None => worker.send(&assignment)?,

@@ -75,7 +75,11 @@ impl Calibration {
     pub(super) fn engine<'a>(&self, python: Option<&'a str>) -> Result<Engine<'a>> {
         let interpreter = |python| self.interpreters.get(python).map(|found| found.iterations_per_s);
         let iterations_per_s = python.map_or(self.iterations_per_s, interpreter);
-        Ok(Engine { python, iterations_per_s: iterations_per_s.context("the work loop has not been timed")? })
+        Ok(Engine {
+            python,
+            interrupt_share: self.interrupt_share,
+            iterations_per_s: iterations_per_s.context("the work loop has not been timed")?,
+        })
     }
 }
 
@@ -139,7 +143,7 @@ impl Lab {
             span.disturbance.get_or_insert(format!("the counters were read {:.0} ms late", millis(late)));
         }
         let (record, resident, reserved) = collect(&mut crew, scenario)?;
-        span.readings.extend(record.iterations_per_s().map(|speed| (Reading::IterationsPerS, speed)));
+
         groups.remove()?;
         drop(crew);
         span.readings.insert(Reading::SetupMs, millis(clock::now() - began - plan.window.end()));

@@ -65,6 +65,8 @@ pub struct Host {
 pub struct Calibration {
     /// Iterations of the work loop in a second; `None` where nothing was timed and costs are defaults.
     pub iterations_per_s: Option<f64>,
+    /// The share of a busy CPU's time that goes to interrupts, and so is part of any operation.
+    pub interrupt_share: f64,
     pub machine: Machine,
     /// By the value of the key `python`.
     pub interpreters: BTreeMap<String, Interpreter>,

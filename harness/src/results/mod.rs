@@ -32,6 +32,13 @@ pub struct Run {
 
 impl Run {
     pub fn empty(dir: PathBuf, manifest: Manifest) -> Self {
-        Self { dir, manifest, trials: Vec::new(), details: Vec::new(), predictions: Vec::new(), timelines: Vec::new() }
+        Self {
+            dir,
+            manifest,
+            trials: Vec::new(),
+            details: Vec::new(),
+            predictions: Vec::new(),
+            timelines: Vec::new(),
+        }
     }
 }

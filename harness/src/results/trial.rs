@@ -38,8 +38,6 @@ pub enum Reading {
     /// CPU that anything outside the trial's groups used on its CPUs.
     OutsideCores,
     SupervisorCores,
-    /// The speed of the CPUs while they ran native threads' work.
-    IterationsPerS,
     /// Wall time of the trial outside its warm-up and window.
     SetupMs,
 }

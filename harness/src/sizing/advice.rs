@@ -38,7 +38,8 @@ impl Advice {
     pub fn of(service: &Service, limit: f64, shape: Shape) -> Self {
         let (cpus, (locked, released, wait)) = (service.cpus(), service.request());
         let limits = MULTIPLES.iter().map(|multiple| (limit * multiple * 1000.0).round() / 1000.0);
-        let limits: Vec<f64> = limits.filter(|other| (service.least_limit()..=cpus as f64).contains(other)).collect();
+        let limits: Vec<f64> =
+            limits.filter(|other| (service.least_limit()..=cpus as f64).contains(other)).collect();
         let threaded = |count: f64| match (service.is_parallel(), (count.ceil() as usize).max(1)) {
             (true, fan_out) => Shape { processes: 1, threads: shape.threads, fan_out },
             (false, threads) => Shape { processes: 1, threads, fan_out: 1 },
@@ -47,7 +48,9 @@ impl Advice {
             ("advised", &|_| shape),
             ("2 × cores + 1 workers", &|_| Shape { processes: 2 * cpus + 1, threads: 1, fan_out: 1 }),
             ("threads = limit", &threaded),
-            ("limit × (1 + wait / compute) threads", &|limit| threaded(limit * (1.0 + wait / (locked + released)))),
+            ("limit × (1 + wait / compute) threads", &|limit| {
+                threaded(limit * (1.0 + wait / (locked + released)))
+            }),
         ];
         let predicted = |limit, shape| service.latency(limit, shape).map(|latency| latency.typical);
         let trade_off = rules.map(|(rule, shape_at)| TradeOff {
@@ -76,7 +79,11 @@ impl Advice {
     }
 
     pub fn headline(&self) -> String {
-        let team = if self.fan_out > 1 { format!(", each request split over {} threads", self.fan_out) } else { String::new() };
+        let team = if self.fan_out > 1 {
+            format!(", each request split over {} threads", self.fan_out)
+        } else {
+            String::new()
+        };
         let (limit, processes, threads) = (self.millicores(), self.processes, self.request_threads);
         format!("Limit {limit}, processes × threads = {processes} × {threads}{team}")
     }
@@ -88,7 +95,11 @@ impl Advice {
             self.predicted_ms.map(figure).unwrap_or_default(),
             self.target.ms,
             self.cpus,
-            if self.extrapolated { " (an extrapolation: wider than any host that the model was checked on)" } else { "" }
+            if self.extrapolated {
+                " (an extrapolation: wider than any host that the model was checked on)"
+            } else {
+                ""
+            }
         )
     }
 
@@ -105,11 +116,14 @@ impl Advice {
     pub fn figure(&self) -> Figure {
         let series = |trade: &TradeOff| {
             let points = self.limits.iter().zip(&trade.predicted_ms);
-            let model = points.filter_map(|(&limit, latency)| latency.map(|latency| Modelled::plain(limit, latency)));
+            let model =
+                points.filter_map(|(&limit, latency)| latency.map(|latency| Modelled::plain(limit, latency)));
             Series { name: trade.rule.into(), measured: Vec::new(), model: model.collect() }
         };
-        let (drawn, hopeless): (Vec<_>, Vec<_>) = self.trade_off.iter().map(series).partition(|s| !s.model.is_empty());
-        let left_out = hopeless.iter().map(|series| format!("\"{}\" is overloaded at all these limits.", series.name));
+        let (drawn, hopeless): (Vec<_>, Vec<_>) =
+            self.trade_off.iter().map(series).partition(|s| !s.model.is_empty());
+        let left_out =
+            hopeless.iter().map(|series| format!("\"{}\" is overloaded at all these limits.", series.name));
         let panel = Panel {
             x: Axis::linear("CPU limit (cores)"),
             y: Axis::numeric(format!("Predicted {} (ms)", self.target.metric.label().to_lowercase())),
@@ -130,10 +144,13 @@ impl Advice {
             .into_iter()
             .chain(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"].map(|name| (name, team)))
             .chain([("PYTHON_CPU_COUNT", cpu_count)]);
-        let variables: String = variables.map(|(name, value)| format!("\n  - {{name: {name}, value: \"{value}\"}}")).collect();
+        let variables: String =
+            variables.map(|(name, value)| format!("\n  - {{name: {name}, value: \"{value}\"}}")).collect();
         let burst = match self.burst_ms * 1000.0 {
             0.0 => String::new(),
-            micros => format!("\n# Kubernetes has no field for this: write {micros:.0} to the container's cpu.max.burst."),
+            micros => format!(
+                "\n# Kubernetes has no field for this: write {micros:.0} to the container's cpu.max.burst."
+            ),
         };
         format!(
             "resources:

@@ -23,16 +23,21 @@ pub struct Freedom {
 
 /// From just enough for a mean load of `load`, to ample.
 fn ladder(load: f64) -> BTreeSet<usize> {
-    let rungs = [1.1 * load, load + 2.0 * load.sqrt(), 1.5 * load + 3.0 * load.sqrt() + 1.0, 3.0 * load + 8.0];
+    let rungs =
+        [1.1 * load, load + 2.0 * load.sqrt(), 1.5 * load + 3.0 * load.sqrt() + 1.0, 3.0 * load + 8.0];
     rungs.into_iter().map(|count| (count.ceil() as usize).max(1)).collect()
 }
 
 /// Smallest first. Without a lock one process is best, since its threads share one backlog.
 fn shapes(service: &Service, freedom: &Freedom) -> Vec<Shape> {
     let (cpus, most) = (service.cpus(), freedom.most_processes.unwrap_or(usize::MAX));
-    let chosen = |given: &Option<Vec<usize>>, usual: BTreeSet<usize>| given.clone().map_or(usual, BTreeSet::from_iter);
+    let chosen =
+        |given: &Option<Vec<usize>>, usual: BTreeSet<usize>| given.clone().map_or(usual, BTreeSet::from_iter);
     let processes = match service.workload.gil {
-        Some(_) => ladder(service.rate() * service.request().0).into_iter().map(|count| count.min(2 * cpus + 1)).collect(),
+        Some(_) => ladder(service.rate() * service.request().0)
+            .into_iter()
+            .map(|count| count.min(2 * cpus + 1))
+            .collect(),
         None => BTreeSet::from([1]),
     };
     let doubling = (0..).map(|power| 1 << power).take_while(|&size| size < cpus).chain([cpus]);
@@ -91,7 +96,8 @@ pub fn search(service: &Service, freedom: &Freedom) -> Result<(f64, Shape), Stri
             break;
         }
     }
-    let capped = freedom.most_processes.map(|most| format!("; memory allows {most} workers")).unwrap_or_default();
+    let capped =
+        freedom.most_processes.map(|most| format!("; memory allows {most} workers")).unwrap_or_default();
     let (locked, released, wait) = service.request();
     let alone = figure((locked + released / cpus + wait) * 1000.0);
     Err(match least_latency {

@@ -64,7 +64,8 @@ impl Service {
         let classes = self.workload.classes();
         let compute: f64 = classes.iter().map(|class| class.share * seconds(class.compute)).sum();
         let wait: f64 = classes.iter().map(|class| class.share * seconds(class.wait)).sum();
-        let (jobs, time) = (1.0 + self.settings.count("subtasks") as f64, |key| seconds(self.settings.time(key)));
+        let (jobs, time) =
+            (1.0 + self.settings.count("subtasks") as f64, |key| seconds(self.settings.time(key)));
         (jobs * (compute + time("critical")), jobs * time("released"), jobs * wait)
     }
 
@@ -121,8 +122,10 @@ impl Service {
         };
         let stretches: Vec<Metrics> = (0..stretches).into_par_iter().map(stretch).collect();
         let all = |metric| stretches.iter().filter_map(move |metrics| metrics.get(&metric).copied());
-        let in_flight = 3.0 * self.rate() * (self.request().2 + self.target.ms / 1000.0) + self.settings.count("batch") as f64;
-        let keeps_up = all(Metric::Rejected).mean() < 0.001 && all(Metric::Unfinished).mean() < in_flight + 0.03 * requests;
+        let in_flight = 3.0 * self.rate() * (self.request().2 + self.target.ms / 1000.0)
+            + self.settings.count("batch") as f64;
+        let keeps_up = all(Metric::Rejected).mean() < 0.001
+            && all(Metric::Unfinished).mean() < in_flight + 0.03 * requests;
         let typical = all(self.target.metric).mean();
         keeps_up.then(|| Latency { typical, high: typical + 1.5 * all(self.target.metric).std_dev() })
     }

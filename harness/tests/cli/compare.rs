@@ -4,14 +4,9 @@ use rand::{Rng, SeedableRng};
 use serde_json::json;
 use throttlelab::compare::{Comparison, Options, Verdict, thresholds};
 use throttlelab::metric::Metric;
-use throttlelab::results::{Manifest, Run, Status};
+use throttlelab::results::{Run, Status};
 
-use crate::invented::{SPREAD, call, compare, manifest, run_with, saved, spin, steady};
-
-fn calibrated(mut manifest: Manifest, speed: f64) -> Manifest {
-    manifest.calibration.iterations_per_s = Some(1e8 * speed);
-    manifest
-}
+use crate::invented::{SPREAD, call, compare, interpreted, manifest, run_with, saved, spin, steady};
 
 #[test]
 fn each_verdict_has_its_exit_code() {
@@ -56,20 +51,27 @@ fn a_counter_near_zero_has_to_pass_its_floor() {
 }
 
 #[test]
-fn a_recalibration_neither_hides_a_slower_host_nor_invents_one() {
-    let at = |settings, speed, mean| steady(calibrated(manifest(settings), speed), mean);
+fn a_recalibration_neither_hides_a_slower_interpreter_nor_invents_one() {
+    let at = |settings, speed, mean| steady(interpreted(manifest(settings), speed), mean);
     // The host is slower, and so are its operations smaller.
-    compare(&spin(1000.0), &at(json!({}), 0.9, 1000.0), &[])
-        .says(1, &["-10.0%", "calibration: 100.00 → 90.00"]);
+    compare(&at(json!({}), 1.0, 1000.0), &at(json!({}), 0.9, 1000.0), &[])
+        .says(1, &["-10.0%", "calibration of python3: 100.00 → 90.00"]);
     // The host is the same, and only the calibration read high.
-    compare(&spin(1000.0), &at(json!({}), 1.1, 1000.0 / 1.1), &[]).says(0, &["2 unchanged"]);
-    // Neither a user's program nor a rate that clients set depends on it.
-    for settings in [json!({"kind": "command"}), json!({"kind": "pool", "arrivals": "fixed", "rate": 1000})] {
-        compare(&at(settings.clone(), 1.0, 1000.0), &at(settings, 0.9, 1000.0), &[])
-            .says(0, &["2 unchanged"]);
-    }
+    compare(&at(json!({}), 1.0, 1000.0), &at(json!({}), 1.1, 1000.0 / 1.1), &[]).says(0, &["2 unchanged"]);
+    // A rate that clients set does not depend on it.
+    let open = json!({"kind": "pool", "arrivals": "fixed", "rate": 1000});
+    compare(&at(open.clone(), 1.0, 1000.0), &at(open, 0.9, 1000.0), &[]).says(0, &["2 unchanged"]);
     let waiting = json!({"kind": "pool", "arrivals": "closed", "wait": 9});
     compare(&at(waiting.clone(), 1.0, 100.0), &at(waiting, 0.9, 101.0), &[]).says(4, &["--calibration"]);
+}
+
+#[test]
+fn a_slower_cpu_shows_in_its_own_metric() {
+    let at = |speed: f64| {
+        run_with(manifest(json!({})), |_| vec![(Metric::Throughput, 1000.0), (Metric::CpuSpeed, speed)])
+    };
+    compare(&at(50.0), &at(45.0), &[]).says(0, &["cpu_speed: 50.0 → 45.0"]);
+    compare(&at(50.0), &at(35.0), &[]).says(1, &["-30.0%"]);
 }
 
 #[test]

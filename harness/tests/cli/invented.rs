@@ -7,7 +7,9 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use throttlelab::experiment::{Experiment, Point};
 use throttlelab::metric::Metric;
-use throttlelab::results::{Calibration, Detail, Host, Manifest, Run, Slot, Status, Trial, TrialDetail};
+use throttlelab::results::{
+    Calibration, Detail, Host, Interpreter, Manifest, Run, Slot, Status, Trial, TrialDetail,
+};
 use throttlelab_model::{Costs, Kernel, Machine};
 
 /// The spread of five repetitions, with a standard deviation of 1.
@@ -45,7 +47,12 @@ pub fn manifest(settings: Json) -> Manifest {
             tick_hz: 250,
             ..Host::default()
         },
-        calibration: Calibration { iterations_per_s: Some(1e8), machine, interpreters: [].into() },
+        calibration: Calibration {
+            iterations_per_s: Some(1e8),
+            interrupt_share: 0.0,
+            machine,
+            interpreters: [].into(),
+        },
         shard_calibrations: vec![],
         experiments: vec![Experiment {
             name: "service".into(),
@@ -116,4 +123,14 @@ pub fn call(command: &str, paths: impl IntoIterator<Item = impl AsRef<OsStr>>, o
 
 pub fn compare(base: &Run, new: &Run, options: &[&str]) -> Outcome {
     call("compare", [saved(base).path(), saved(new).path()], options)
+}
+
+/// The same run in an interpreter that was timed at this multiple of the usual speed.
+pub fn interpreted(mut manifest: Manifest, speed: f64) -> Manifest {
+    let interpreter = Interpreter { version: "3.14".into(), iterations_per_s: 1e8 * speed };
+    manifest.calibration.interpreters.insert("python3".into(), interpreter);
+    for point in &mut manifest.experiments[0].points {
+        point.settings.set("python", throttlelab::experiment::Value::Text("python3".into()));
+    }
+    manifest
 }

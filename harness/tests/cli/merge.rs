@@ -5,7 +5,7 @@ use tempfile::TempDir;
 use throttlelab::metric::Metric;
 use throttlelab::results::{Manifest, Run, Shard};
 
-use crate::invented::{Outcome, call, compare, manifest, run_with, saved, spin, steady};
+use crate::invented::{Outcome, call, compare, interpreted, manifest, run_with, saved, spin, steady};
 
 fn part(index: usize) -> Manifest {
     Manifest { shard: Some(Shard { index, count: 3 }), ..manifest(json!({})) }
@@ -53,9 +53,10 @@ fn shards_of_different_plans_are_refused() {
 #[test]
 fn an_unlike_host_is_named_and_each_shard_keeps_its_calibration() {
     let level = |manifest, value| run_with(manifest, |_| vec![(Metric::Throughput, value)]);
-    let mut other = part(2);
-    (other.host.kernel, other.calibration.iterations_per_s) = ("6.18.0".into(), Some(2e8));
-    let (outcome, merged) = merge(&[level(part(1), 1000.0), level(other, 500.0), level(part(3), 1000.0)]);
+    let (usual, mut other) = (|index| interpreted(part(index), 1.0), interpreted(part(2), 2.0));
+    other.host.kernel = "6.18.0".into();
+    let (outcome, merged) = merge(&[level(usual(1), 1000.0), level(other, 500.0), level(usual(3), 1000.0)]);
     outcome.says(0, &["unlike hosts (kernel: 6.12.0 → 6.18.0)"]);
-    compare(&spin(1000.0), &merged.unwrap(), &[]).says(0, &["2 unchanged"]);
+    let whole = level(Manifest { shard: None, ..usual(1) }, 1000.0);
+    compare(&whole, &merged.unwrap(), &[]).says(0, &["2 unchanged"]);
 }

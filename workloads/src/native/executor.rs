@@ -15,12 +15,12 @@ use super::barrier::TeamBarrier;
 use super::futex::{self, Parker};
 use super::tasks::Tasks;
 use super::work::Pace;
-use super::worker::{GRACE, fail};
+use super::worker::{Assignment, GRACE, fail};
 use super::{Gil, clock, work};
 use crate::lock::Protocol;
 use crate::process::locked;
 use crate::time::{MICROSECOND, NEVER, Nanos};
-use crate::{Actor, Plan, Process, Record, Step};
+use crate::{Actor, Process, Record, Step};
 
 /// Work between two readings of the clock.
 const CHUNK: Nanos = 25 * MICROSECOND;
@@ -31,6 +31,8 @@ pub(super) struct Executor {
     pub process: Process,
     /// By CPU number.
     paces: Vec<CachePadded<Pace>>,
+    /// What interrupts leave of a CPU.
+    efficiency: f64,
     gate: AtomicU32,
     origin: AtomicU64,
     stopped: AtomicBool,
@@ -47,17 +49,16 @@ pub(super) struct Executor {
 
 impl Executor {
     /// Starts every thread, and returns once all of them wait at the gate.
-    pub fn prepare(
-        plan: &Plan,
-        index: usize,
-        iterations_per_s: f64,
-        socket: Option<UnixStream>,
-    ) -> io::Result<&'static Self> {
-        let (process, actors) = Process::new(plan, index);
+    pub fn prepare(assignment: &Assignment, socket: Option<UnixStream>) -> io::Result<&'static Self> {
+        let Assignment { ref plan, process, iterations_per_s, interrupt_share, .. } = *assignment;
+        let (process, actors) = Process::new(plan, process);
         let queue = plan.workload.pool().and_then(|pool| pool.queue);
         let stripes = plan.cpus.len().min(process.ids()) + 1;
         let executor: &'static Self = Box::leak(Box::new(Self {
-            paces: (0..=plan.cpus.iter().copied().max().unwrap_or(0)).map(|_| Pace::new(iterations_per_s).into()).collect(),
+            paces: (0..=plan.cpus.iter().copied().max().unwrap_or(0))
+                .map(|_| Pace::new(iterations_per_s).into())
+                .collect(),
+            efficiency: 1.0 - interrupt_share,
             gate: 0.into(),
             origin: 0.into(),
             stopped: false.into(),
@@ -179,7 +180,7 @@ impl Executor {
         loop {
             let (chunk, cpu) = (left.min(CHUNK), current_cpu());
             let pace = &self.paces[cpu % self.paces.len()];
-            let per_ns = pace.iterations_per_ns();
+            let per_ns = pace.iterations_per_ns() * self.efficiency;
             let iterations = (chunk as f64 * per_ns + 0.5) as u64;
             let began = (chunk >= Pace::SHORTEST_SAMPLE).then(|| self.now());
             let done = work::run(iterations, lock);
@@ -194,7 +195,9 @@ impl Executor {
             let waiters = if holds_lock { self.gil.waiting() } else { 0 };
             let mut record = self.record(cpu);
             record.worked(&mut actor.meter, work, now, cpu, waiters);
-            record.iterated(done, work);
+            if began.is_some() {
+                record.iterated(done, work);
+            }
             drop(record);
             if interrupted {
                 self.record(cpu).lost_lock(&mut actor.meter, now);

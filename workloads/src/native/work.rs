@@ -52,7 +52,8 @@ impl Pace {
 
     pub fn observe(&self, iterations: u64, elapsed: Nanos) {
         let known = self.iterations_per_ns();
-        let seen = (iterations as f64 / elapsed.max(1) as f64).clamp(known * (1.0 - 2.0 * Self::MOST_SLOWING), known * 1.1);
+        let seen = (iterations as f64 / elapsed.max(1) as f64)
+            .clamp(known * (1.0 - 2.0 * Self::MOST_SLOWING), known * 1.1);
         self.0.store(known.midpoint(seen).to_bits(), Relaxed);
     }
 }

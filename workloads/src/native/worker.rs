@@ -24,6 +24,8 @@ pub struct Assignment {
     pub plan: Plan,
     pub process: usize,
     pub iterations_per_s: f64,
+    /// The share of CPU time that goes to interrupts even when a thread is alone.
+    pub interrupt_share: f64,
     /// An inherited end of the convoy's socket pair.
     pub socket: Option<RawFd>,
 }
@@ -59,10 +61,10 @@ fn context_switches() -> io::Result<u64> {
 }
 
 fn converse() -> io::Result<()> {
-    let Assignment { plan, process, iterations_per_s, socket } = receive()?;
+    let assignment: Assignment = receive()?;
     // SAFETY: the supervisor left this descriptor open for us, and nothing else here owns it.
-    let socket = socket.map(|fd| unsafe { UnixStream::from_raw_fd(fd) });
-    let executor = Executor::prepare(&plan, process, iterations_per_s, socket)?;
+    let socket = assignment.socket.map(|fd| unsafe { UnixStream::from_raw_fd(fd) });
+    let executor = Executor::prepare(&assignment, socket)?;
     let switches_before = context_switches()?;
     reply(&Reply::Ready)?;
     executor.open(receive()?);

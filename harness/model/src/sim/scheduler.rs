@@ -4,12 +4,15 @@
 //! That delay is where debt comes from.
 
 use throttlelab_workloads::Barrier;
-use throttlelab_workloads::time::{NEVER, Nanos};
+use throttlelab_workloads::time::{MICROSECOND, NEVER, Nanos};
 
 use super::pressure::Pressure;
 use super::runqueue::{Entity, RunQueue};
 use super::thread::{Activity, Presence};
 use super::{Group, World};
+
+/// For about this long an idle CPU polls or dozes; then it sleeps deeply.
+const BRIEF_IDLE: Nanos = 200 * MICROSECOND;
 
 #[derive(Clone)]
 pub struct Cpu {
@@ -226,10 +229,11 @@ impl World<'_> {
         }
         let thread = &mut self.threads[entity.thread as usize];
         thread.overhead += costs.switch.max(1);
+        let depth = if self.now < state.progressed + BRIEF_IDLE { costs.brief_idle } else { 1.0 };
         state.progressed = state.progressed.max(self.now);
         if !std::mem::replace(&mut state.awake, true) {
-            thread.overhead += costs.idle_exit;
-            state.progressed += costs.wake_latency;
+            thread.overhead += (costs.idle_exit as f64 * depth) as Nanos;
+            state.progressed += (costs.wake_latency as f64 * depth) as Nanos;
             self.busy_cpus += 1;
         }
         state.charged = state.progressed;
