@@ -20,6 +20,7 @@ const TRIES: usize = 3;
 const TIMER_SLACK: Nanos = 50 * MICROSECOND;
 /// More than this is a busy host, and must not shrink every operation.
 const MOST_INTERRUPTS: f64 = 0.03;
+const NAP: Nanos = 400 * MICROSECOND;
 const CROWD: usize = 64;
 
 struct Probes<'a> {
@@ -101,10 +102,10 @@ impl Probes<'_> {
         let crowd = self.run(closed(CROWD, 20 * MICROSECOND, Executor::Threads), 1, 0)?;
         let timer = cost(&crowd).saturating_sub(switch + request);
         // One sleeper, which wakes on an idle CPU each time.
-        let sleeper = self.run(closed(1, MILLISECOND, Executor::Threads), 1, 0)?;
+        let sleeper = self.run(closed(1, NAP, Executor::Threads), 1, 0)?;
         let idle_exit = cost(&sleeper).saturating_sub(timer + switch + request);
-        let wake_latency =
-            (PROBE.bin / operations(&sleeper)).saturating_sub(MILLISECOND + TIMER_SLACK + cost(&sleeper));
+        let slept = sleeper.record.latencies.iter().flat_map(|latencies| latencies.quantiles(&[0.5])).sum::<Nanos>();
+        let wake_latency = slept.saturating_sub(NAP + TIMER_SLACK + switch + idle_exit);
         let spawn =
             cost(&self.run(closed(1, 0, Executor::ThreadPerRequest), 1, 0)?).saturating_sub(2 * switch);
         let resident = |seen: &Observation| seen.accounts.resident.unwrap_or(0);

@@ -1,20 +1,16 @@
 //! The lock's protocol in two mutexes and two condition variables, as CPython has it.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
 
+use super::monitor::Monitor;
 use crate::lock::{Protocol, Tally, Usage};
-use crate::process::locked;
 use crate::time::{NEVER, Nanos, Window};
 
 pub struct Gil {
     pub protocol: Protocol,
-    interval: Duration,
-    main: Mutex<Tally>,
-    freed: Condvar,
-    switch: Mutex<()>,
-    switched: Condvar,
+    interval: Nanos,
+    main: Monitor<Tally>,
+    switch: Monitor<()>,
     waiting: AtomicU64,
 }
 
@@ -22,17 +18,15 @@ impl Gil {
     pub fn new(interval: Nanos, window: Window) -> Self {
         Self {
             protocol: Protocol::default(),
-            interval: Duration::from_nanos(interval),
-            main: Mutex::new(Tally::new(window)),
-            freed: Condvar::new(),
-            switch: Mutex::new(()),
-            switched: Condvar::new(),
+            interval,
+            main: Monitor::new(Tally::new(window)),
+            switch: Monitor::new(()),
             waiting: AtomicU64::new(0),
         }
     }
 
     pub fn take(&self, thread: usize, now: impl Fn() -> Nanos) {
-        let mut tally = locked(&self.main);
+        let mut tally = self.main.lock();
         let waits = self.protocol.is_held();
         if waits {
             tally.began_waiting(now());
@@ -40,31 +34,28 @@ impl Gil {
         }
         while self.protocol.is_held() {
             let ticket = self.protocol.ticket();
-            let outcome;
-            (tally, outcome) =
-                self.freed.wait_timeout(tally, self.interval).unwrap_or_else(PoisonError::into_inner);
-            if outcome.timed_out() && self.protocol.timed_out(ticket) {
+            if tally.wait_for(self.interval) && self.protocol.timed_out(ticket) {
                 tally.requested(thread);
             }
         }
-        let switch = locked(&self.switch);
+        let switch = self.switch.lock();
         self.protocol.take(thread);
-        self.switched.notify_one();
+        switch.signal();
         drop(switch);
         tally.taken(thread, waits, now());
         self.waiting.store(tally.waiting(), Relaxed);
     }
 
     pub fn release(&self, thread: usize, now: impl Fn() -> Nanos) {
-        let mut tally = locked(&self.main);
+        let mut tally = self.main.lock();
         self.protocol.release();
-        self.freed.notify_one();
+        tally.signal();
         tally.released(now());
         drop(tally);
         if self.protocol.drop_requested() {
-            let switch = locked(&self.switch);
+            let mut switch = self.switch.lock();
             if self.protocol.must_hand_over(thread) {
-                drop(self.switched.wait(switch));
+                switch.wait();
             }
         }
     }
@@ -74,6 +65,6 @@ impl Gil {
     }
 
     pub(super) fn close(&self) -> Usage {
-        locked(&self.main).close(NEVER)
+        self.main.lock().close(NEVER)
     }
 }

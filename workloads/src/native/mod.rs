@@ -5,6 +5,7 @@ pub mod clock;
 mod executor;
 mod futex;
 mod gil;
+mod monitor;
 mod tasks;
 pub mod work;
 pub mod worker;
