@@ -60,7 +60,7 @@ pub fn figures(scenario: &Scenario, Observation { record, accounts, .. }: &Obser
     let at = |values: &[f64], quantile| {
         values.get(QUANTILES.iter().position(|&known| known == quantile)?).copied()
     };
-    let load = |&cpu: &usize| record.cpu_work.get(cpu).map(|&work| work as f64 / length);
+    let load = |&cpu: &usize| record.cpu_work.get(cpu).map(|&work| (work as f64 / length).min(1.0));
     let loads: Vec<f64> = scenario.plan.cpus.iter().filter_map(load).collect();
     let open = pool.filter(|pool| matches!(pool.arrivals, Arrivals::Open { .. }));
     let deepest = record.bins.iter().map(|bin| bin.queue_depth).max();
@@ -87,7 +87,7 @@ pub fn figures(scenario: &Scenario, Observation { record, accounts, .. }: &Obser
         (Metric::CpuSpeed, record.iterations_per_s().map(|speed| speed / 1e6)),
         (Metric::UsefulCores, Some(useful)),
         (Metric::OverheadCores, metrics.get(&Metric::CpuCores).map(|used| (used - useful).max(0.0))),
-        (Metric::BusiestCpu, loads.iter().copied().reduce(f64::max).map(|load| load.min(1.0))),
+        (Metric::BusiestCpu, loads.iter().copied().reduce(f64::max)),
         (Metric::ContextSwitches, Some(record.context_switches as f64 / seconds(window.end()))),
     ]));
     let detail = Detail { latency_ms: short(latencies), cpu_load: short(loads), ..series(scenario, record) };

@@ -45,11 +45,13 @@ pub fn simulated(scenario: &Scenario, machine: &Machine, seeds: &[u64], effort: 
         scenario.plan.seed = seed;
         let outcome = simulate(&scenario, machine, trial as u64, None);
         events += outcome.events;
-        let (metrics, detail) = observed::figures(&scenario, &outcome.observation);
+        let (metrics, mut detail) = observed::figures(&scenario, &outcome.observation);
         for (metric, value) in metrics {
             let (sum, count) = sums.entry(metric).or_default();
             (*sum, *count) = (*sum + value, *count + 1.0);
         }
+        // Which CPU gets the load is chance, so only the ranks can be averaged.
+        detail.cpu_load.sort_by(|a, b| b.total_cmp(a));
         details.push(detail);
     }
     let detail = Detail {

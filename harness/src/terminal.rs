@@ -37,6 +37,6 @@ pub fn figure(value: f64) -> String {
     if value.abs() < 5e-5 {
         return "0".into();
     }
-    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize;
+    let decimals = (2.0 - (value.abs() / 0.9995).log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$}")
 }

@@ -40,6 +40,9 @@ pub fn scenario(run: &Run, experiment: usize, point: usize) -> anyhow::Result<Sc
     let period = scenario.bandwidth.period;
     let change = scenario.bandwidth.change.map_or(0, |(at, _)| at.saturating_sub(period));
     let start = scenario.plan.window.start.max(2 * period).max(change);
+    // Where requests are rare, the picture starts just before one.
+    let arrival = scenario.plan.first_arrival_from(start + period / 5);
+    let start = arrival.map_or(start, |arrival| arrival - period / 5);
     scenario.plan.window = Window::covering(start, (PERIODS + 1) * period + 50 * MILLISECOND, period);
     scenario.plan.traced = true;
     Ok(scenario)
@@ -97,6 +100,8 @@ fn track(scenario: &Scenario, observation: &Observation, length: Nanos) -> Optio
 fn lane(name: String, mut marks: Vec<Mark>, picture: Window) -> Lane {
     marks.sort_by_key(|mark| mark.at);
     let shown = |at: Nanos| picture.overlap(0, at) / MICROSECOND;
+    // An echo thread holds the lock for under a microsecond, which must not round to nothing.
+    let shown_end = |from: u64, at: Nanos| shown(at).max(from + u64::from(picture.bin_of(at).is_some()));
     let (mut changes, mut holds) = (Vec::new(), Vec::<(u64, u64)>::new());
     for Mark { at, event, .. } in marks {
         match event {
@@ -106,7 +111,9 @@ fn lane(name: String, mut marks: Vec<Mark>, picture: Window) -> Lane {
             Event::Blocked => changes.push((at, State::Blocked)),
             Event::Barrier => changes.push((at, State::Barrier)),
             Event::TookLock => holds.push((shown(at), shown(picture.end()))),
-            Event::DroppedLock => holds.last_mut().into_iter().for_each(|hold| hold.1 = shown(at)),
+            Event::DroppedLock => {
+                holds.last_mut().into_iter().for_each(|hold| hold.1 = shown_end(hold.0, at))
+            }
         }
     }
     holds.retain(|(from, to)| from < to);

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::EnumString;
 
-use crate::time::{NEVER, Nanos, Window};
+use crate::requests::Requests;
+use crate::time::{NEVER, Nanos, SECOND, Window};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
@@ -203,6 +204,12 @@ impl Plan {
     pub fn beside(&self, kind: Kind, processes: usize, threads: usize, cpus: Vec<usize>) -> Self {
         let workload = Workload { kind, processes, threads, gil: None, compute: self.workload.compute };
         Self { workload, cpus, resize: None, traced: false, ..*self }
+    }
+
+    /// When the first process next gets a request, if its arrivals are open and one comes within a minute.
+    pub fn first_arrival_from(&self, instant: Nanos) -> Option<Nanos> {
+        let due = Requests::of(self, 0).map(|job| job.due).find(|&due| due >= instant);
+        due.filter(|&due| due < instant + 60 * SECOND)
     }
 
     /// When each of a process's threads starts and stops working.

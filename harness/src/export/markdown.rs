@@ -9,7 +9,7 @@ use crate::terminal::figure;
 const MOST_LINES: usize = 500;
 
 /// Keeps a user's text from being read as markup.
-fn text(text: &str) -> String {
+pub fn text(text: &str) -> String {
     let escaped = |c: char| match c {
         '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '#' | '$' | '@' => {
             format!("\\{c}")

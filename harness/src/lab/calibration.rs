@@ -104,7 +104,8 @@ impl Probes<'_> {
         // One sleeper, which wakes on an idle CPU each time.
         let sleeper = self.run(closed(1, NAP, Executor::Threads), 1, 0)?;
         let idle_exit = cost(&sleeper).saturating_sub(timer + switch + request);
-        let slept = sleeper.record.latencies.iter().flat_map(|latencies| latencies.quantiles(&[0.5])).sum::<Nanos>();
+        let slept =
+            sleeper.record.latencies.iter().flat_map(|latencies| latencies.quantiles(&[0.5])).sum::<Nanos>();
         let wake_latency = slept.saturating_sub(NAP + TIMER_SLACK + switch + idle_exit);
         let spawn =
             cost(&self.run(closed(1, 0, Executor::ThreadPerRequest), 1, 0)?).saturating_sub(2 * switch);
@@ -131,9 +132,11 @@ impl Probes<'_> {
             costs.brief_idle = (waking as f64 / (idle_exit + wake_latency).max(1) as f64).min(1.0);
             let brief_exit = (idle_exit as f64 * costs.brief_idle) as Nanos;
             costs.wake = cost(&apart).saturating_sub(2 * socket + switch + brief_exit);
-            let rivals = Workload { gil: Some(300 * MICROSECOND), ..idle(Kind::SPIN, 3) };
-            let lock = self.run(rivals, 2, 0)?.record.lock.unwrap_or_default();
-            costs.requester_wins = lock.won_by_requester as f64 / lock.requests.max(1) as f64;
+            let rivals = Workload { gil: Some(MILLISECOND), ..idle(Kind::SPIN, 3) };
+            let lock =
+                self.run_once(rivals, 2, 0, Window { bins: 6, ..PROBE })?.record.lock.unwrap_or_default();
+            // Laplace's rule: a few hundred hand-overs cannot show that a race is never lost.
+            costs.requester_wins = (lock.won_by_requester + 1) as f64 / (lock.requests + 2) as f64;
         }
         Ok(costs)
     }

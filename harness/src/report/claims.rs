@@ -62,16 +62,6 @@ pub fn tally<'a>(claims: impl Iterator<Item = &'a Claim> + Clone) -> String {
     }
 }
 
-/// Text that stays text in a Markdown table.
-fn literal(text: &str) -> String {
-    let escaped = |c: char| match c {
-        '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' | '$' => format!("\\{c}"),
-        c if c.is_control() => " ".into(),
-        c => c.into(),
-    };
-    text.chars().map(escaped).collect()
-}
-
 #[derive(Template)]
 #[template(path = "claims.md", escape = "none")]
 struct Page {

@@ -29,7 +29,8 @@ pub struct Guard<'a, T>(&'a Parts<T>, PhantomData<*mut T>);
 
 impl<T> Monitor<T> {
     pub fn new(value: T) -> Self {
-        let (mutex, condition) = (libc::PTHREAD_MUTEX_INITIALIZER.into(), libc::PTHREAD_COND_INITIALIZER.into());
+        let (mutex, condition) =
+            (libc::PTHREAD_MUTEX_INITIALIZER.into(), libc::PTHREAD_COND_INITIALIZER.into());
         let parts = Box::new(Parts { mutex, condition, value: value.into() });
         let mut attributes = MaybeUninit::uninit();
         // SAFETY: the attributes are initialised before use, and nobody else has the condition yet.
@@ -63,7 +64,9 @@ impl<T> Guard<'_, T> {
     pub fn wait_for(&mut self, length: Nanos) -> bool {
         let deadline = TimeSpec::from(Duration::from_nanos(clock::now() + length));
         // SAFETY: as for `wait`, and the deadline outlives the call.
-        let outcome = unsafe { libc::pthread_cond_timedwait(self.0.condition.get(), self.0.mutex.get(), deadline.as_ref()) };
+        let outcome = unsafe {
+            libc::pthread_cond_timedwait(self.0.condition.get(), self.0.mutex.get(), deadline.as_ref())
+        };
         outcome == libc::ETIMEDOUT
     }
 }

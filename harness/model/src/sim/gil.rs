@@ -76,7 +76,7 @@ impl World<'_> {
     }
 
     /// A holder that is computing on another CPU may drop the lock before the asking thread is
-    /// back asleep. That thread then takes it, ahead of the waiter that the holder signals.
+    /// back asleep. That thread then uses up the signal and takes the lock, and longer waiters sleep on.
     fn ask_holder(&mut self, holder: usize) {
         let cpu = self.threads[holder].cpu;
         if self.cpus[cpu].current() != Some(holder) {
@@ -88,25 +88,28 @@ impl World<'_> {
             && self.threads[holder].overhead == 0
             && self.random.random_bool(self.machine.costs.requester_wins)
         {
-            self.drop_lock(cpu, holder, Some(work));
+            self.let_go(holder, Some(work));
         }
     }
 
     /// `work` is what the thread was computing, if it drops the lock on request.
     pub(super) fn drop_lock(&mut self, cpu: usize, thread: usize, work: Option<Work>) {
+        self.let_go(thread, work);
+        if let Some(waiter) = self.workers[self.threads[thread].worker].gil.waiters.pop_front() {
+            self.wake(waiter, Some(cpu), false);
+        }
+    }
+
+    fn let_go(&mut self, thread: usize, work: Option<Work>) {
         let state = &mut self.threads[thread];
         state.activity = Activity::DroppingLock { work };
         if let (Some(_), Some(actor)) = (work, &mut state.actor) {
             self.groups[state.group as usize].record.lost_lock(&mut actor.meter, self.now);
         }
-        // The signal is a system call even when nobody waits.
         state.overhead += self.machine.costs.request;
         let gil = &mut self.workers[state.worker].gil;
         gil.protocol.release();
         gil.tally.released(self.now);
-        if let Some(waiter) = gil.waiters.pop_front() {
-            self.wake(waiter, Some(cpu), false);
-        }
     }
 
     pub(super) fn finish_dropping(&mut self, cpu: usize, thread: usize, work: Option<Work>) {
