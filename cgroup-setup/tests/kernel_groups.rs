@@ -1,6 +1,6 @@
 //! Real groups on the running kernel.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -16,7 +16,8 @@ fn site() -> Option<Site> {
         Ok(site) => Some(site),
         Err(error) if env::var("CI").is_ok_and(|value| value == "true") => panic!("{error}"),
         Err(error) => {
-            eprintln!("skipped: {error}");
+            // Not `eprintln!`, whose text the test runner hides when a test passes.
+            writeln!(std::io::stderr(), "skipped: {error}").unwrap();
             None
         }
     }

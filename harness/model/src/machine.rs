@@ -63,6 +63,8 @@ impl fmt::Display for Kernel {
 pub struct Costs {
     /// CPU time of switching from one thread to another.
     pub switch: Nanos,
+    /// CPU time that a thread pays on top after 10 ms or more off the CPU, for caches gone cold.
+    pub cold: Nanos,
     /// CPU time that a thread pays on top when it wakes on an idle CPU.
     pub idle_exit: Nanos,
     /// Time, not charged, from a wake-up until an idle CPU runs the thread.
@@ -95,6 +97,7 @@ impl Default for Costs {
     fn default() -> Self {
         Self {
             switch: 3_000,
+            cold: 5_000,
             idle_exit: 8_000,
             wake_latency: 12_000,
             brief_idle: 0.7,

@@ -160,6 +160,7 @@ pub static KEYS: &[Key] = &[
     key("model", "slice", Form::Duration(0.01, 1000.0), "", BUILT),
     key("model", "hrtick", Form::Flag, "", BUILT),
     key("model", "switch_cost", COST, "", BUILT),
+    key("model", "cold_cost", COST, "", BUILT),
     key("model", "idle_exit_cost", COST, "", BUILT),
     key("model", "wake_latency", COST, "", BUILT),
     key("model", "brief_idle", Form::Number(0.0, 1.0), "", BUILT),

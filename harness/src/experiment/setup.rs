@@ -242,6 +242,7 @@ impl Setup {
             ("tick", &mut machine.tick),
             ("slice", &mut machine.slice),
             ("switch_cost", &mut costs.switch),
+            ("cold_cost", &mut costs.cold),
             ("idle_exit_cost", &mut costs.idle_exit),
             ("wake_latency", &mut costs.wake_latency),
             ("wake_cost", &mut costs.wake),

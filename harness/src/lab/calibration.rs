@@ -26,7 +26,7 @@ const CROWD: usize = 64;
 struct Probes<'a> {
     lab: &'a Lab,
     calibration: &'a Calibration,
-    cpus: Vec<usize>,
+    cpus: &'a [usize],
 }
 
 fn idle(kind: Kind, threads: usize) -> Workload {
@@ -109,10 +109,15 @@ impl Probes<'_> {
         let wake_latency = slept.saturating_sub(NAP + TIMER_SLACK + switch + idle_exit);
         let spawn =
             cost(&self.run(closed(1, 0, Executor::ThreadPerRequest), 1, 0)?).saturating_sub(2 * switch);
+        // Threads that come back after a long while, each to an idle CPU and a little work.
+        let strangers =
+            Workload { compute: 100 * MICROSECOND, ..closed(16, 12 * MILLISECOND, Executor::Threads) };
+        let cold = cost(&self.run(strangers, 1, 0)?).saturating_sub(cost(&sleeper));
         let resident = |seen: &Observation| seen.accounts.resident.unwrap_or(0);
         let mut costs = Costs {
             request,
             switch,
+            cold,
             socket,
             timer,
             idle_exit,
@@ -164,9 +169,12 @@ impl Lab {
     fn time_host(&self, calibration: &mut Calibration) -> Result<()> {
         let timed =
             Calibration { iterations_per_s: Some(work::calibrate(WORK_TIMING)), ..calibration.clone() };
-        let probes = Probes { lab: self, calibration: &timed, cpus: self.site.cpus().iter().collect() };
+        let cpus: Vec<usize> = self.site.cpus().iter().collect();
+        let interrupt_share = Probes { lab: self, calibration: &timed, cpus: &cpus }.interrupt_share()?;
+        let timed = Calibration { interrupt_share, ..timed };
+        let probes = Probes { lab: self, calibration: &timed, cpus: &cpus };
         let machine = Machine { costs: probes.costs()?, hrtick: probes.has_hrtick()?, ..timed.machine };
-        *calibration = Calibration { machine, interrupt_share: probes.interrupt_share()?, ..timed };
+        *calibration = Calibration { machine, ..timed };
         Ok(())
     }
 }

@@ -2,9 +2,12 @@
 
 mod compare;
 mod damaged;
+mod experiments;
 mod exports;
 mod format;
 mod inspect;
 mod invented;
 mod merge;
+mod parsers;
 mod report;
+mod size;

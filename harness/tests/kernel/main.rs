@@ -1,17 +1,26 @@
 //! The program on real cgroups. Where the host has none to give, tests are skipped; under `CI=true` they fail.
 
+mod endings;
 mod inspect;
+mod programs;
+mod running;
+mod workloads;
 
 use throttlelab_cgroup::Site;
 
-/// Waits until no other test or run uses the host.
-fn site() -> Option<Site> {
-    match Site::open_when_free(None) {
-        Ok(site) => Some(site),
-        Err(error) if std::env::var("CI").is_ok_and(|value| value == "true") => panic!("{error}"),
-        Err(error) => {
-            eprintln!("skipped: {error}");
+fn require<T>(need: Result<T, impl std::fmt::Display>) -> Option<T> {
+    match need {
+        Ok(found) => Some(found),
+        Err(lack) if std::env::var("CI").is_ok_and(|value| value == "true") => panic!("{lack}"),
+        Err(lack) => {
+            // Not `eprintln!`, whose text the test runner hides when a test passes.
+            throttlelab::terminal::note(format_args!("skipped: {lack}"));
             None
         }
     }
+}
+
+/// Waits until no other test or run uses the host.
+fn site() -> Option<Site> {
+    require(throttlelab::site::try_open(None))
 }

@@ -22,14 +22,11 @@ impl World<'_> {
         self.cpus[cpu].queue.load(&self.weights)
     }
 
-    pub(super) fn least_loaded(&mut self, group: Group) -> usize {
+    pub(super) fn least_loaded(&mut self, group: Group, avoided: Option<usize>) -> usize {
         let cpus = &self.groups[group as usize].cpus;
         let (before, after) = cpus.split_at(self.random.random_range(0..cpus.len()));
-        *after
-            .iter()
-            .chain(before)
-            .min_by(|&&a, &&b| self.load(a).total_cmp(&self.load(b)))
-            .unwrap_or(&cpus[0])
+        let others = after.iter().chain(before).filter(|&&cpu| Some(cpu) != avoided);
+        *others.min_by(|&&a, &&b| self.load(a).total_cmp(&self.load(b))).unwrap_or(&cpus[0])
     }
 
     #[inline]

@@ -25,6 +25,12 @@ impl Pressure {
         (self.since, self.runnable, self.running) = (now, runnable, running);
     }
 
+    /// A task was runnable while its CPU came out of idle.
+    pub fn waited(&mut self, time: Nanos) {
+        self.some += if self.runnable > 1 { 0 } else { time };
+        self.full += time;
+    }
+
     /// `some` and `full`, with each CPU weighted by the time that the group was not idle on it.
     pub fn total(cpus: impl Iterator<Item = Self> + Clone) -> (Nanos, Nanos) {
         let busy = cpus.clone().map(|cpu| cpu.busy as f64).sum::<f64>().max(1.0);

@@ -183,7 +183,7 @@ impl World<'_> {
             return self.task_ready(index, id, Some(cpu));
         }
         let thread = self.add_thread(index, Some(actor));
-        self.threads[thread].cpu = self.least_loaded(self.threads[thread].group);
+        self.threads[thread].cpu = self.least_loaded(self.threads[thread].group, None);
         // Parent and child share the cost about equally.
         self.threads[thread].overhead = self.machine.costs.spawn / 2;
         self.pay(cpu, self.machine.costs.spawn / 2);

@@ -122,10 +122,12 @@ impl World<'_> {
         });
         let is_async = matches!(self.workers[worker].executor(), Some(Executor::Async { .. }));
         let carriers = (0..if is_async { plan.workload.threads } else { 0 }).map(|_| None);
+        let parent = self.least_loaded(group, None);
         for actor in actors.into_iter().map(Some).chain(carriers) {
             let thread = self.add_thread(worker, actor);
-            // The kernel starts each thread on the CPU with least to do.
-            self.threads[thread].cpu = self.threads[thread].pin.unwrap_or_else(|| self.least_loaded(group));
+            // The kernel starts each thread on the CPU with least to do, which is not its busy parent's.
+            self.threads[thread].cpu =
+                self.threads[thread].pin.unwrap_or_else(|| self.least_loaded(group, Some(parent)));
             self.wake(thread, None, false);
         }
     }

@@ -1,0 +1,142 @@
+//! Experiment files and `--set`, through `predict` and the checks that `run` makes before it measures.
+
+use std::process::{Command, Stdio};
+
+use serde_json::Value as Json;
+use throttlelab::experiment::{KEYS, builtin};
+
+use crate::invented::{Outcome, call};
+
+const POOL: &str = "title = \"Four\"\n\n[cgroup]\nlimit = [\"500m\", 1]\nperiod = \"100ms\"\ncpus = 2\n\n\
+                    [workload]\nkind = \"pool\"\nthreads = 4\narrivals = \"poisson\"\nrate = 300\n";
+
+fn with_file(command: &str, text: &str, options: &[&str]) -> Outcome {
+    let dir = tempfile::tempdir().unwrap();
+    let (file, out) = (dir.path().join("mine.toml"), dir.path().join("out"));
+    std::fs::write(&file, text).unwrap();
+    call(command, [file], &[&["--no-report", "--out", out.to_str().unwrap()], options].concat())
+}
+
+fn predicted(text: &str, options: &[&str]) -> Json {
+    with_file("predict", text, &[&["--json"], options].concat()).says(0, &[]).json()["experiments"][0]["points"].clone()
+}
+
+fn figure(point: &Json, metric: &str) -> f64 {
+    point["summary"]["metrics"][metric]["predicted"].as_f64().unwrap()
+}
+
+#[test]
+fn a_file_as_people_save_and_type_it_gives_the_same_result() {
+    let clean = predicted(POOL, &[]);
+    assert_eq!(clean.as_array().unwrap().len(), 2);
+    for variant in [
+        format!("\u{feff}{POOL}"),
+        POOL.replace('\n', "\r\n"),
+        POOL.replace("\"pool\"", "\" Pool\"").replace("threads", "Threads").replace("[cgroup]", "[CGroup]"),
+        POOL.replace("100ms", "100 ms").replace("\"500m\"", "0.5").replace("= 4", "= \"4\""),
+        POOL.replace("100ms", "0.1s").replace("threads = 4", "threads = \"2*cpus\""),
+    ] {
+        assert_eq!(predicted(&variant, &[]), clean, "{variant}");
+    }
+}
+
+#[test]
+fn bad_input_is_refused_with_its_place_and_cause() {
+    for (from, to, phrases) in [
+        ("threads", "treads", &["mine.toml:10:1", "did you mean `threads`"][..]),
+        ("\"500m\"", "0", &["mine.toml:4:10", "`limit`", "above 0"]),
+        ("500m", "5m", &["mine.toml:4:10", "1 ms or more", "10m"]),
+        ("500m", "500M", &["capital M"]),
+        ("500m", "0,5", &["comma"]),
+        ("[\"500m\", 1]", "0,5", &["mine.toml:4:", "decimal point"]),
+        ("cpus = 2", "burst = \"60ms\"", &["mine.toml:6:9", "`burst`", "0ms to 50ms"]),
+        ("cpus = 2", "cpuset = \"4000\"", &["mine.toml:6:10", "no CPU 4000"]),
+        ("cpus = 2", "threads = 2", &["belongs in [workload]"]),
+        ("100ms", "100m", &["minutes"]),
+        ("= 4", "= 20001", &["`threads`", "20000"]),
+        ("= 4", "= 0", &["only a convoy"]),
+        ("rate = 300", "rate = 2e6", &["`rate`", "1000000"]),
+        ("rate = 300", "barrier = \"spin\"", &["no effect", "fork-join"]),
+        ("rate = 300", "python = \"/no/such/python\"", &["mine.toml:12:10", "cannot run"]),
+        ("kind = \"pool\"", "", &["`kind`", "allowed: spin"]),
+        ("rate = 300", "[[expect]]\nat = { threads = 5 }\nat_least = 1", &["no point has these values"]),
+    ] {
+        with_file("run", &POOL.replace(from, to), &[]).says(2, phrases);
+    }
+    with_file("run", POOL, &["--set", "limt=1"]).says(2, &["--set limt=1", "did you mean `limit`"]);
+    with_file("run", POOL, &["--set", "client=other-cpus"]).says(2, &["no effect"]);
+    call("run", ["spinn"], &[]).says(2, &["did you mean `spin`"]);
+    call("run", ["spin"], &["--out", "/proc/nowhere"]).says(2, &["--out /proc/nowhere", "can be written"]);
+}
+
+#[test]
+fn input_past_a_limit_is_refused() {
+    let many = (1..=400).map(|number| number.to_string()).collect::<Vec<_>>().join(",");
+    let sweep = ["--set", &format!("threads={many}"), "--set", &format!("rate={many}")];
+    with_file("predict", POOL, &sweep).says(2, &["320000 points", "100000"]);
+    with_file("predict", &format!("{POOL}#{}", "x".repeat(1 << 20)), &[]).says(2, &["1 MiB"]);
+    with_file("predict", POOL, &["--set", "processes=1000", "--set", "threads=100"])
+        .says(2, &["100000 threads"]);
+    with_file("predict", POOL, &["--set", "duration=2h"]).says(2, &["`duration`", "out of range"]);
+}
+
+#[test]
+fn a_prediction_is_never_shown_as_a_measurement_and_overwrites_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let options =
+        ["--set", "cpus=96", "--set", "threads=96", "--no-report", "--out", dir.path().to_str().unwrap()];
+    call("predict", ["spin"], &options).says(0, &["Nothing was measured", "extrapolation"]);
+    let mut summary = csv::Reader::from_path(dir.path().join("summary.csv")).unwrap();
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        summary.deserialize().map(Result::unwrap).collect();
+    assert!(rows.iter().all(|row| row["measured"].is_empty() && !row["predicted"].is_empty()));
+    let stalled = rows.iter().find(|row| row["metric"] == "throttled_time").unwrap();
+    assert_eq!(
+        (&*stalled["limit_cores"], &*stalled["formula"], &*stalled["extrapolated"]),
+        ("0.5", "95.5", "true")
+    );
+    call("predict", ["spin"], &options).says(2, &["not empty"]);
+}
+
+#[test]
+fn host_parameters_change_the_prediction() {
+    let spin = "cgroup = { limit = \"10m\", cpus = 1 }\nworkload.kind = \"spin\"";
+    let points = predicted(spin, &["--set", "tick=1ms,10ms", "--set", "duration=10s"]);
+    // A spinner is noticed only at ticks, and then repays its debt at 1 ms a period.
+    assert!(
+        figure(&points[0], "stall_length") < 200.0 && figure(&points[1], "stall_length") > 300.0,
+        "{points}"
+    );
+}
+
+#[test]
+fn a_shown_built_in_is_a_file_that_gives_the_same_points() {
+    assert_eq!(call("list", [""; 0], &["--json"]).json().as_array().unwrap().len(), 27);
+    for (name, _) in builtin::ALL {
+        let points = |outcome: Outcome| outcome.says(0, &[]).json()["experiments"][0]["points"].clone();
+        let copy = points(with_file("run", &call("show", [name], &[]).stdout, &["--dry-run", "--json"]));
+        assert_eq!(copy, points(call("run", [name], &["--dry-run", "--json"])));
+    }
+}
+
+#[test]
+fn every_key_and_metric_is_documented() {
+    let page =
+        |name| std::fs::read_to_string(format!("{}/../docs/{name}.md", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let (keys, results) = (page("experiments"), page("results"));
+    KEYS.iter().for_each(|key| assert!(keys.contains(&format!("`{}`", key.name)), "{}", key.name));
+    for metric in <throttlelab::metric::Metric as strum::IntoEnumIterator>::iter() {
+        assert!(results.contains(&format!("`{metric}`")), "{metric}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    for arguments in [&["list"][..], &["man"], &["completions", "bash"], &["run", "all", "--dry-run"]] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut program = Command::new(env!("CARGO_BIN_EXE_throttlelab"));
+        let output = program.args(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}

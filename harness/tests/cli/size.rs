@@ -1,0 +1,50 @@
+//! `size`, without `--verify`.
+
+use crate::invented::{Outcome, call};
+
+fn size(arguments: &str) -> Outcome {
+    let dir = tempfile::tempdir().unwrap();
+    let outcome = call("size", arguments.split(' '), &["--out", dir.path().to_str().unwrap()]);
+    assert_eq!(dir.path().join("size.png").exists(), outcome.code == 0);
+    outcome
+}
+
+#[test]
+fn a_wait_heavy_service_gets_many_threads_and_a_limit_above_its_demand() {
+    let service = "--cpus 8 --set rate=200 --set compute=2ms --set wait=50ms --json";
+    let [tight, loose] =
+        ["70ms", "400ms"].map(|p99| size(&format!("--p99 {p99} {service}")).says(0, &[]).json());
+    let limit = |answer: &serde_json::Value| answer["limit_cores"].as_f64().unwrap();
+    assert!(0.4 < limit(&loose) && limit(&loose) < limit(&tight) && limit(&tight) < 1.0, "{loose} {tight}");
+    // By Little's law, over ten requests are in flight.
+    assert!(tight["threads"].as_u64().unwrap() > 10 && tight["processes"] == 1);
+    let one_thread =
+        tight["trade_off"].as_array().unwrap().iter().find(|trade| trade["rule"] == "threads = limit");
+    assert!(one_thread.unwrap()["predicted_ms"].as_array().unwrap().iter().all(|latency| latency.is_null()));
+}
+
+#[test]
+fn a_parallel_request_gets_more_threads_than_its_limit() {
+    let answer = size("parallel-request --p99 10ms --json").says(0, &[]).json();
+    assert!(
+        answer["limit_cores"].as_f64().unwrap() < 2.0 && answer["fan_out"].as_u64().unwrap() > 5,
+        "{answer}"
+    );
+}
+
+#[test]
+fn a_lock_needs_processes_and_memory_caps_them() {
+    let service = "--p99 100ms --cpus 8 --set rate=1000 --set compute=2.5ms --set gil=true";
+    assert!(size(&format!("{service} --json")).json()["processes"].as_u64().unwrap() >= 3);
+    size(service).says(0, &["divisor: 1m", "PYTHON_CPU_COUNT", "OPENBLAS_NUM_THREADS", "2 × cores + 1"]);
+    size(&format!("{service} --memory 1Gi --worker-memory 400Mi"))
+        .says(1, &["cannot keep up", "allows 2 workers"]);
+}
+
+#[test]
+fn an_impossible_target_is_explained() {
+    size("--p99 20ms --set wait=30ms").says(1, &["31.0 ms with no queue"]);
+    size("--p99 20ms --cpus 2 --set rate=3000").says(1, &["3.00 cores"]);
+    size("spin --p99 20ms").says(2, &["needs kind = \"pool\""]);
+    size("--p99 20ms --set rate=10,20").says(2, &["`rate` has several values"]);
+}

@@ -1,0 +1,125 @@
+//! Runs that are stopped, resumed, split or refined.
+
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::all_processes;
+use throttlelab::results::Run;
+
+use crate::running::{Bench, Finished, PROGRAM};
+
+const SHORT: &str = "cgroup.limit = '100m'
+    workload = { kind = 'spin', processes = 2, threads = [1, 2] }
+    measure = { duration = '200ms', warmup = '0ms', repetitions = 4 }";
+
+fn eventually<T>(mut find: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = find() {
+            return found;
+        }
+        assert!(start.elapsed() < Duration::from_secs(120), "it never happened");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn workers(run: &Child) -> Vec<i32> {
+    let is_worker = |process: &procfs::process::Process| {
+        let own = process.stat().is_ok_and(|stat| stat.ppid == run.id() as i32);
+        own && process
+            .cmdline()
+            .is_ok_and(|words| words.iter().any(|word| word == throttlelab::commands::WORKER))
+    };
+    all_processes().unwrap().flatten().filter(is_worker).map(|process| process.pid).collect()
+}
+
+fn is_alive(pid: i32) -> bool {
+    procfs::process::Process::new(pid).and_then(|process| process.stat()).is_ok_and(|stat| stat.state != 'Z')
+}
+
+#[test]
+fn however_a_run_ends_nothing_is_left_and_resuming_finishes_it() {
+    let Some(bench) = Bench::new() else { return };
+    for (signal, code) in [
+        (Some(Signal::SIGINT), Some(130)),
+        (Some(Signal::SIGTERM), Some(143)),
+        (Some(Signal::SIGKILL), None),
+        (None, Some(3)),
+    ] {
+        let (mut command, out) = bench.command(SHORT, &["--no-report"]);
+        let mut child = command.spawn().unwrap();
+        let done = eventually(|| Run::open(&out).ok().filter(|run| !run.trials.is_empty())).trials;
+        let seen = eventually(|| Some(workers(&child)).filter(|workers| !workers.is_empty()));
+        match signal {
+            Some(signal) => kill(Pid::from_raw(child.id() as i32), signal).unwrap(),
+            // A worker that has handed in its record may die unnoticed.
+            None => drop(eventually(|| {
+                workers(&child).first().map(|&worker| kill(Pid::from_raw(worker), Signal::SIGKILL));
+                child.try_wait().unwrap()
+            })),
+        }
+        let finished = Finished::of(child.wait_with_output().unwrap(), out.clone());
+        assert_eq!(finished.code, code, "{}", finished.said);
+        assert!(code.is_none() || finished.said.contains("--resume"), "{}", finished.said);
+        eventually(|| (!seen.iter().any(|&worker| is_alive(worker))).then_some(()));
+        assert!(code.is_none() || crate::site().unwrap().recovered().is_empty());
+
+        let resumed =
+            Command::new(PROGRAM).args(["run", "--no-report", "--resume"]).arg(&out).output().unwrap();
+        let run = Finished::of(resumed, out).ended(0, &[]);
+        assert!(run.trials.starts_with(&done));
+        assert_eq!(run.trials.iter().filter(|trial| trial.counts()).count(), 8);
+    }
+}
+
+#[test]
+fn shards_hold_each_trial_once() {
+    let Some(bench) = Bench::new() else { return };
+    let runs =
+        ["1/3", "2/3", "3/3"].map(|shard| bench.run(SHORT, &["--no-report", "--shard", shard]).ended(0, &[]));
+    let mut taken: Vec<_> =
+        runs.iter().flat_map(|run| &run.trials).filter(|trial| trial.counts()).map(|t| t.slot()).collect();
+    taken.sort();
+    assert_eq!(taken, throttlelab::results::Manifest { shard: None, ..runs[0].manifest.clone() }.slots());
+}
+
+#[test]
+fn precision_stops_early_when_it_is_met_and_at_the_budget_when_it_is_not() {
+    let Some(bench) = Bench::new() else { return };
+    let counted = |script: &str| {
+        let experiment = "workload = { kind = 'command', throughput_pattern = '(\\d+)' }";
+        let options = ["--no-report", "--precision", "0.00001%", "--budget", "3s", "--", "sh", "-c", script];
+        let run = bench.run(experiment, &options).ended(0, &[]);
+        let spent: f64 =
+            run.trials.iter().map(|trial| trial.readings[&throttlelab::results::Reading::WindowUsec]).sum();
+        (run.trials.iter().filter(|trial| trial.counts()).count(), spent / 1e6)
+    };
+    assert_eq!(counted("echo 7").0, 5);
+    assert!(counted("sleep 0.2; echo $$").1 >= 3.0);
+}
+
+#[test]
+fn a_thread_that_cannot_start_is_a_clear_error() {
+    let Some(bench) = Bench::new() else { return };
+    let (run, out) =
+        bench.command("workload = { kind = 'pool', wait = '1s', threads = 5000 }", &["--no-report"]);
+    let mut cramped = Command::new("sh");
+    cramped.args(["-c", "ulimit -v 3000000; exec \"$@\"", "sh", PROGRAM]).args(run.get_args());
+    cramped.env("MALLOC_ARENA_MAX", "1").env("RAYON_NUM_THREADS", "2");
+    Finished::of(cramped.output().unwrap(), out).ended(3, &["cannot start thread", "ulimit"]);
+}
+
+#[test]
+fn size_verifies_its_answer_on_the_kernel() {
+    let Some(bench) = Bench::new() else { return };
+    let arguments = "size --p99 900ms --verify --json --set wait=20ms --set arrivals=fixed --set rate=20 --set compute=5ms \
+                     --set duration=500ms --set repetitions=2 --out";
+    let out = bench.dir.path().join("size");
+    let output = Command::new(PROGRAM).args(arguments.split_whitespace()).arg(&out).output().unwrap();
+    let answer: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(answer["verified"]["measured_ms"].as_f64().unwrap() >= 24.0, "{answer}");
+    let measured = Run::open(out).unwrap().manifest.experiments[0].points[0].settings.number("limit");
+    assert_eq!(measured, answer["limit_cores"].as_f64());
+}
