@@ -17,7 +17,7 @@ fn site() -> Option<Site> {
         Err(error) if env::var("CI").is_ok_and(|value| value == "true") => panic!("{error}"),
         Err(error) => {
             // Not `eprintln!`, whose text the test runner hides when a test passes.
-            writeln!(std::io::stderr(), "skipped: {error}").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped: {error}");
             None
         }
     }

@@ -11,18 +11,12 @@ use crate::results::{Detail, Manifest, Prediction};
 /// The widest host whose counters the simulator has been checked against.
 pub const VALIDATED_CPUS: usize = 16;
 
-/// How much simulation one point gets. Both are counts, so the result does not depend on the host.
-#[derive(Clone, Copy)]
-pub struct Effort {
-    pub events: u64,
-    pub trials: usize,
-}
-
-impl Effort {
-    pub const USUAL: Self = Self { events: 120_000, trials: 40 };
-    /// Plans differ more than phases do, so each is simulated once unless that costs this much.
-    const FOR_EVERY_PLAN: u64 = 5_000_000;
-}
+/// A point gets this many simulated trials, or fewer if they take this many events. Both are
+/// counts, so the result does not depend on the host's speed.
+const TRIALS: usize = 40;
+const EVENTS: u64 = 120_000;
+/// Plans differ more than phases do, so each is simulated once unless that costs this much.
+const EVENTS_FOR_EVERY_PLAN: u64 = 5_000_000;
 
 fn mean_series(details: &[Detail], series: fn(&Detail) -> &Vec<f32>) -> Vec<f32> {
     let length = details.iter().map(|detail| series(detail).len()).max().unwrap_or(0);
@@ -33,17 +27,17 @@ fn mean_series(details: &[Detail], series: fn(&Detail) -> &Vec<f32>) -> Vec<f32>
 }
 
 /// The mean of each metric over simulated trials of the plans with these seeds.
-pub fn simulated(scenario: &Scenario, machine: &Machine, seeds: &[u64], effort: Effort) -> (Metrics, Detail) {
+fn simulated(scenario: &Scenario, machine: &Machine, seeds: &[u64]) -> Option<(Metrics, Detail)> {
     let seeds = if scenario.plan.workload.is_random() { seeds } else { &seeds[..1] };
     let (mut scenario, mut events) = (scenario.clone(), 0);
     let (mut sums, mut details) = (std::collections::BTreeMap::<Metric, (f64, f64)>::new(), Vec::new());
     for (trial, &seed) in seeds.iter().cycle().enumerate() {
-        let enough = trial.is_multiple_of(seeds.len()) && (events >= effort.events || trial >= effort.trials);
-        if enough || events >= Effort::FOR_EVERY_PLAN {
+        let enough = trial.is_multiple_of(seeds.len()) && (events >= EVENTS || trial >= TRIALS);
+        if enough || events >= EVENTS_FOR_EVERY_PLAN {
             break;
         }
         scenario.plan.seed = seed;
-        let outcome = simulate(&scenario, machine, trial as u64, None);
+        let outcome = simulate(&scenario, machine, trial as u64, None)?;
         events += outcome.events;
         let (metrics, mut detail) = observed::figures(&scenario, &outcome.observation);
         for (metric, value) in metrics {
@@ -65,7 +59,7 @@ pub fn simulated(scenario: &Scenario, machine: &Machine, seeds: &[u64], effort: 
     };
     let mean =
         |(metric, (sum, count)): (Metric, (f64, f64))| (metric, crate::results::cells::rounded(sum / count));
-    (sums.into_iter().map(mean).collect(), detail)
+    Some((sums.into_iter().map(mean).collect(), detail))
 }
 
 fn closed_form(scenario: &Scenario) -> Metrics {
@@ -87,7 +81,7 @@ fn of_point(manifest: &Manifest, experiment: usize, point: usize, settings: &Set
     let seeds: Vec<u64> =
         (0..settings.count("repetitions")).map(|repetition| manifest.seed_of(repetition)).collect();
     let machine = setup.machine(settings, &manifest.calibration.machine);
-    let (mut simulated, detail) = simulated(&setup.scenario, &machine, &seeds, Effort::USUAL);
+    let (mut simulated, detail) = simulated(&setup.scenario, &machine, &seeds).unwrap_or_default();
     if setup.runtime != Runtime::Native {
         simulated.retain(|metric, _| !matches!(metric, Metric::PeakMemory | Metric::ReservedMemory));
     }

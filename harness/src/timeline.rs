@@ -59,7 +59,7 @@ pub fn of(
     let (scenario, settings) =
         (&setup.scenario, &run.manifest.experiments[experiment].points[point].settings);
     let machine = setup.machine(settings, &run.manifest.calibration.machine);
-    let simulated = simulate(scenario, &machine, 0, real.and_then(|real| real.refill)).observation;
+    let simulated = simulate(scenario, &machine, 0, real.and_then(|real| real.refill))?.observation;
     let length = PERIODS * scenario.bandwidth.period;
     Some(Timeline {
         experiment,

@@ -188,7 +188,7 @@ impl Actor {
     }
 
     fn submit(&mut self, process: &Process, now: Nanos, record: &mut Record) -> Option<Step> {
-        let queue = process.plan.workload.pool()?.queue.unwrap_or(Queue::unbounded(0));
+        let queue = process.plan.workload.pool()?.queue.unwrap_or(Queue::unbounded(0, 1));
         let mut desk = locked(&process.desk);
         let line = &mut desk.lines[process.line_of(&self.job)];
         let depth = line.jobs.len();

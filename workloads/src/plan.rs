@@ -122,11 +122,12 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// For the queues of all processes together.
     pub const MAX_BYTES: usize = 256 << 20;
 
-    /// As deep as a worker's memory allows; past that the backlog stays outside the process.
-    pub fn unbounded(request_bytes: usize) -> Self {
-        let capacity = (Self::MAX_BYTES / request_bytes.max(1)).min(65_536);
+    /// As deep as a process's share of the memory allows; past that the backlog stays outside the process.
+    pub fn unbounded(request_bytes: usize, processes: usize) -> Self {
+        let capacity = (Self::MAX_BYTES / processes / request_bytes.max(1)).clamp(1, 65_536);
         Self { capacity, when_full: WhenFull::Block, request_bytes }
     }
 }
@@ -179,6 +180,14 @@ impl Workload {
             let poisson = matches!(pool.arrivals, Arrivals::Open { poisson: true, .. });
             poisson || pool.service != Service::Fixed || !pool.classes.is_empty()
         })
+    }
+
+    /// How many open-loop requests are due by this instant, on average.
+    pub fn requests_by(&self, instant: Nanos) -> f64 {
+        match self.pool().map(|pool| pool.arrivals) {
+            Some(Arrivals::Open { rate, .. }) => rate * crate::time::seconds(instant),
+            _ => 0.0,
+        }
     }
 
     /// Every class of a pool's requests, the workload's own first.

@@ -14,7 +14,7 @@ use crate::requests::{Job, Mix, Requests};
 use crate::script::{Op, Role, has_acceptor};
 use crate::time::{NEVER, Nanos};
 
-/// The most threads or tasks for single requests that live at once; further requests are rejected.
+/// The most threads or tasks for single requests that live at once, in all processes; further requests are rejected.
 pub const MAX_SPAWNED: usize = 10_000;
 
 /// A panic aborts the worker, so a poisoned mutex is never seen.
@@ -86,7 +86,7 @@ impl Process {
     pub fn new(plan: &Plan, index: usize) -> (Self, Vec<Actor>) {
         let cast = cast(plan, index);
         let pool = plan.workload.pool().cloned().unwrap_or_default();
-        let ids = cast.len() + if pool.executor.spawns() { MAX_SPAWNED } else { 0 };
+        let ids = cast.len() + if pool.executor.spawns() { MAX_SPAWNED / plan.workload.processes } else { 0 };
         let mut arrivals = Requests::of(plan, index);
         let closed = matches!(pool.arrivals, Arrivals::Closed { .. });
         let first_jobs: Vec<Job> = if closed { arrivals.by_ref().collect() } else { Vec::new() };

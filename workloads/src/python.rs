@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::native::worker::{Assignment, GRACE};
 use crate::requests::Requests;
 use crate::time::Nanos;
-use crate::{Arrivals, Executor, Kind, Record, Service, Workload};
+use crate::{Executor, Kind, Record, Service, Workload};
 
 /// Run it with `-c`. Given seconds to time its loop for, it prints a [`Description`]; else it is a worker.
 pub const SCRIPT: &str = include_str!("worker.py");
@@ -58,12 +58,4 @@ pub fn unsupported(workload: &Workload) -> Option<&'static str> {
         _ => Vec::new(),
     };
     used.into_iter().find_map(|(key, used)| used.then_some(key))
-}
-
-/// How many requests the script would be handed for a trial that ends at `end`.
-pub fn requests(workload: &Workload, end: Nanos) -> f64 {
-    match workload.pool().map(|pool| pool.arrivals) {
-        Some(Arrivals::Open { rate, .. }) => rate * crate::time::seconds(end),
-        _ => 0.0,
-    }
 }

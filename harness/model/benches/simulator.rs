@@ -25,9 +25,11 @@ fn simulator(criterion: &mut Criterion) {
     ] {
         let (scenario, machine) =
             (common::scenario(kind, threads, cpus, Some(quota_ms), 98), common::machine(Kernel(7, 3), cpus));
-        let simulated = simulate(&scenario, &machine, 0, None).observation.record.window.end();
+        let simulated = simulate(&scenario, &machine, 0, None).unwrap().observation.record.window.end();
         group.throughput(Throughput::Elements(simulated / SECOND));
-        group.bench_function(name, |bench| bench.iter(|| simulate(&scenario, &machine, 0, None).events));
+        group.bench_function(name, |bench| {
+            bench.iter(|| simulate(&scenario, &machine, 0, None).unwrap().events)
+        });
     }
 }
 

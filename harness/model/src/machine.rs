@@ -63,13 +63,13 @@ impl fmt::Display for Kernel {
 pub struct Costs {
     /// CPU time of switching from one thread to another.
     pub switch: Nanos,
-    /// CPU time that a thread pays on top after 10 ms or more off the CPU, for caches gone cold.
-    pub cold: Nanos,
     /// CPU time that a thread pays on top when it wakes on an idle CPU.
     pub idle_exit: Nanos,
+    /// What it pays on top again if the CPU was idle for 10 ms or more, and its caches are cold.
+    pub cold: Nanos,
     /// Time, not charged, from a wake-up until an idle CPU runs the thread.
     pub wake_latency: Nanos,
-    /// The part of those two that applies when the CPU was idle only briefly, 0 to 1.
+    /// The part of `idle_exit` and `wake_latency` that applies when the CPU was idle only briefly, 0 to 1.
     pub brief_idle: f64,
     /// CPU time of waking a thread on another CPU.
     pub wake: Nanos,
@@ -97,11 +97,11 @@ impl Default for Costs {
     fn default() -> Self {
         Self {
             switch: 3_000,
-            cold: 5_000,
-            idle_exit: 8_000,
-            wake_latency: 12_000,
+            cold: 10_000,
+            idle_exit: 10_000,
+            wake_latency: 7_000,
             brief_idle: 0.7,
-            wake: 4_000,
+            wake: 1_000,
             timer: 1_000,
             socket: 1_000,
             spawn: 25_000,

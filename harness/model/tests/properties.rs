@@ -64,7 +64,7 @@ fn worlds() -> impl Strategy<Value = (Scenario, Machine)> {
 }
 
 fn observe(scenario: &Scenario, machine: &Machine, seed: u64) -> Observation {
-    simulate(scenario, machine, seed, None).observation
+    simulate(scenario, machine, seed, None).unwrap().observation
 }
 
 fn operations(seen: &Observation) -> u64 {

@@ -82,6 +82,18 @@ impl Args {
         let precision = self.precision.map(|relative| Precision { relative, budget_s: self.budget / 1000.0 });
         let manifest =
             Manifest { shard: self.shard, precision, ..self.selection.manifest(&drafts, &overrides, true)? };
+        let written: usize = drafts.iter().map(|draft| draft.expectations.len()).sum();
+        match manifest.experiments.iter().map(|experiment| experiment.expectations.len()).sum() {
+            kept if !self.check || kept == written => {}
+            0 => {
+                return Err(
+                    BadInput::at("--check", "--set leaves no point that an expectation is about").into()
+                );
+            }
+            kept => {
+                note(format_args!("warning: --set leaves points for only {kept} of {written} expectations"))
+            }
+        }
         let points = manifest.experiments.iter().flat_map(|experiment| &experiment.points);
         match points.map(|point| point.settings.count("repetitions")).sum() {
             0..=MAX_TRIALS => Ok(manifest),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::Result;
+use throttlelab_model::Machine;
 
 use crate::exit::BadInput;
 use crate::experiment::{Draft, Entry, Experiment, Surroundings, builtin};
@@ -68,14 +69,21 @@ fn expand(
 }
 
 /// The stored calibration, or what can be read of the host with default costs.
-fn calibration(stored: Option<&Path>, host: &Host) -> Result<Calibration, BadInput> {
+fn calibration(stored: Option<&Path>, host: &Host, measuring: bool) -> Result<Calibration, BadInput> {
     let untimed = Calibration {
         iterations_per_s: None,
         interrupt_share: 0.0,
         machine: host.machine(),
         interpreters: BTreeMap::new(),
     };
-    stored.map_or(Ok(untimed), |dir| Ok(store::read_manifest(dir)?.calibration))
+    let Some(dir) = stored else { return Ok(untimed) };
+    let mut stored = store::read_manifest(dir)?.calibration;
+    // Trials here are predicted with this host's kernel, whichever one the costs were timed on.
+    if measuring {
+        let Machine { costs, hrtick, .. } = stored.machine;
+        stored.machine = Machine { costs, hrtick, ..untimed.machine };
+    }
+    Ok(stored)
 }
 
 impl Selection {
@@ -110,7 +118,7 @@ impl Selection {
             seed: self.seed,
             shard: None,
             precision: None,
-            calibration: calibration(self.calibration.as_deref(), &host)?,
+            calibration: calibration(self.calibration.as_deref(), &host, measuring)?,
             shard_calibrations: Vec::new(),
             experiments: expand(drafts, overrides, &host, measuring)?,
             host,

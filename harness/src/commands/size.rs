@@ -83,6 +83,9 @@ impl Args {
         if let Some(entry) = pinned.iter().find(|entry| matches!(entry.key.name, "limit" | "burst")) {
             return Err(entry.place().refuse("`size` chooses it; for a burst, pass --allow-burst"));
         }
+        if let Some(entry) = pinned.iter().find(|entry| !(entry.key.scope.holds)(&service.settings)) {
+            return Err(entry.without_effect());
+        }
         let counts = |name: &str| {
             let entry = pinned.iter().rfind(|entry| entry.key.name == name)?;
             let count = |value: &Value| {
@@ -135,7 +138,9 @@ fn verify(
     if !own_length {
         settings.set(
             "duration",
-            Value::Number((VERIFYING_REQUESTS / service.rate()).clamp(1.0, 10.0).ceil() * 1000.0),
+            Value::Number(
+                (VERIFYING_REQUESTS / service.rate()).min(10.0).max(service.shortest_trial()).ceil() * 1000.0,
+            ),
         );
     }
     let experiment = &mut run.manifest.experiments[0];
@@ -176,6 +181,9 @@ pub fn execute(args: Args, json: bool) -> Result<Exit> {
         with_burst: args.allow_burst,
         seed: args.seed,
     };
+    if !(0.001..=60_000.0).contains(&service.target.ms) {
+        return Err(BadInput::at("the target", "allowed: 1us to 60s").into());
+    }
     let freedom = args.freedom(&pinned, &service)?;
     args.out.as_deref().map(store::claim).transpose()?;
     let lab = args.verify.then(|| Lab::open(args.cgroup_parent.as_deref())).transpose()?;

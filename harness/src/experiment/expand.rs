@@ -3,15 +3,32 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::entry::Entry;
-use super::file::{Draft, Selector};
+use super::file::Draft;
 use super::keys::{Form, KEYS, Key};
 use super::quantity;
 use super::setup::{Fault, Setup};
-use super::{Expectation, Experiment, Point, Published, Settings, Value};
+use super::{Experiment, Point, Settings, Value};
 use crate::exit::BadInput;
 use crate::results::Host;
 
 pub const MAX_POINTS: usize = 100_000;
+
+/// The keys that decide which others apply, or what they come to.
+const RESHAPING: [&str; 13] = [
+    "kind",
+    "cpus",
+    "cpuset",
+    "python",
+    "arrivals",
+    "executor",
+    "queue",
+    "classes",
+    "released",
+    "barrier",
+    "sleepers",
+    "resize_limit",
+    "neighbour_threads",
+];
 
 /// What the points depend on besides the file.
 pub struct Surroundings<'a> {
@@ -53,7 +70,7 @@ fn choice(entries: &[Entry], mut index: usize) -> Choice<'_> {
 }
 
 /// Turns `all` and `2*cpus+1` into numbers.
-fn concrete(key: &Key, value: &Value, settings: &Settings, host: &Host) -> Result<Value, String> {
+pub(super) fn concrete(key: &Key, value: &Value, settings: &Settings, host: &Host) -> Result<Value, String> {
     match (key.form, value.text()) {
         (Form::Workers(..), Some(_)) => {
             let count = quantity::count_on(value, settings.number("cpus").unwrap_or(1.0));
@@ -68,6 +85,21 @@ fn concrete(key: &Key, value: &Value, settings: &Settings, host: &Host) -> Resul
     }
 }
 
+/// About how many milliseconds it takes until every client, or one request or phase, has been served.
+fn round_ms(settings: &Settings) -> f64 {
+    let number = |key| settings.number(key).unwrap_or(0.0);
+    let width = number("processes") * if settings.flag("gil") { 1.0 } else { number("threads").max(1.0) };
+    let cores = settings.number("limit").unwrap_or(f64::INFINITY).min(number("cpus")).min(width);
+    let work = match settings.text("kind") {
+        Some("pool") => {
+            number("clients").max(1.0) * (number("compute") + number("critical") + number("released"))
+        }
+        Some("fork-join") => number("processes") * number("compute"),
+        _ => 0.0,
+    };
+    (work / cores + number("wait")).min(12_000.0)
+}
+
 /// The defaults that follow from other keys.
 fn derived(key: &Key, settings: &Settings, around: &Surroundings) -> Result<Option<Value>, Fault> {
     let number = |key| settings.number(key).unwrap_or(0.0);
@@ -76,10 +108,15 @@ fn derived(key: &Key, settings: &Settings, around: &Surroundings) -> Result<Opti
             Some(python) => !(around.free_threaded)(python).map_err(|cause| Fault::of("python", cause))?,
             None => settings.text("kind") == Some("convoy"),
         }),
-        "clients" => Value::Number(number("processes") * number("threads").max(1.0)),
+        "clients" => {
+            let limits = settings.number("resize_limit").zip(settings.number("limit"));
+            let growth = limits.filter(|_| settings.flag("follow_limit")).map_or(1.0, |(new, old)| new / old);
+            Value::Number(number("processes") * (number("threads") * growth.max(1.0)).ceil().max(1.0))
+        }
+        "duration" => Value::Number(1000.0 * (5.0 * round_ms(settings) / 1000.0).ceil().max(1.0)),
         // Past the first period, which is short but has a full quota, and the first round of requests.
         "warmup" if settings.text("kind") != Some("command") => {
-            Value::Number((2.0 * number("period")).max(200.0) + number("wait"))
+            Value::Number((2.0 * number("period")).max(200.0) + round_ms(settings).floor())
         }
         "warmup" => Value::Number(if settings.get("load").is_some() { 1000.0 } else { 0.0 }),
         _ => return Ok(None),
@@ -120,20 +157,6 @@ fn resolve(choice: &Choice, around: &Surroundings) -> Result<Point, Fault> {
     Ok(Point { settings, predicted_only })
 }
 
-impl Selector {
-    fn pick(&self, points: &[Point], host: &Host) -> Vec<usize> {
-        let has = |settings: &Settings, entry: &Entry| {
-            entry.values.iter().any(|(value, _)| {
-                let value = value.as_ref().and_then(|value| concrete(entry.key, value, settings, host).ok());
-                value.as_ref() == settings.get(entry.key.name)
-            })
-        };
-        (0..points.len())
-            .filter(|&point| self.entries.iter().all(|entry| has(&points[point].settings, entry)))
-            .collect()
-    }
-}
-
 impl Draft {
     pub fn expand(&self, overrides: &[Entry], around: &Surroundings) -> Result<Experiment, BadInput> {
         let no_case = [Vec::new()];
@@ -150,16 +173,22 @@ impl Draft {
         let (mut points, mut seen) = (Vec::new(), HashSet::new());
         for choice in cases.iter().flat_map(|case| (0..size(case)).map(|index| choice(case, index))) {
             let point = resolve(&choice, around).map_err(|fault| self.refusal(&fault, &choice))?;
-            if seen.insert(serde_json::to_vec(&point.settings).unwrap_or_default()) {
+            let values: Vec<_> =
+                point.settings.0.iter().filter(|(key, _)| overrides.is_empty() || *key != "case").collect();
+            if seen.insert(serde_json::to_vec(&values).unwrap_or_default()) {
                 points.push(point);
             }
         }
-        // Where `--set` changes a file, some of the file's keys and claims may no longer apply.
-        let strict = overrides.is_empty();
+        let overrides_key = |name: &str| overrides.iter().any(|entry| entry.key.name == name);
+        let reshaped = RESHAPING.into_iter().any(overrides_key);
         let idle = |entry: &&Entry| points.iter().all(|point| !(entry.key.scope.holds)(&point.settings));
-        if let Some(entry) = cases.iter().flatten().filter(|_| strict).find(idle) {
+        if let Some(entry) = cases.iter().flatten().filter(|_| !reshaped).find(idle) {
             return Err(entry.without_effect());
         }
+        // A case's name may speak of a value that was replaced, so the true one is shown beside it.
+        let shadowed = |name: &str| {
+            overrides_key(name) && self.cases.iter().flatten().any(|entry| entry.key.name == name)
+        };
         let swept: BTreeSet<&str> = cases
             .iter()
             .flatten()
@@ -171,7 +200,7 @@ impl Draft {
         let axes = KEYS
             .iter()
             .map(|key| key.name)
-            .filter(|&name| (name == "case" || swept.contains(name)) && varies(name));
+            .filter(|&name| (name == "case" || swept.contains(name)) && varies(name) || shadowed(name));
         let mut experiment = Experiment {
             name: self.name.clone(),
             title: self.title.clone(),
@@ -181,7 +210,11 @@ impl Draft {
             points,
             ..Experiment::default()
         };
-        self.bind_claims(&mut experiment, around.host, strict)?;
+        experiment.check_placeholders()?;
+        // Only an override that bears on a selector excuses it for picking no point.
+        let moved =
+            |name: &str| overrides_key(name) || name == "case" && KEYS.iter().any(|key| shadowed(key.name));
+        self.bind_claims(&mut experiment, around.host, &|name| reshaped || moved(name))?;
         Ok(experiment)
     }
 
@@ -196,39 +229,24 @@ impl Draft {
             .find_map(place)
             .map_or_else(|| BadInput::at(&self.name, &cause), |place| place.refuse(&cause))
     }
+}
 
-    fn bind_claims(&self, experiment: &mut Experiment, host: &Host, strict: bool) -> Result<(), BadInput> {
-        let points = &experiment.points;
-        let pick = |selector: &Selector| match selector.pick(points, host) {
-            picked if picked.is_empty() && strict => Err(selector.place.refuse("no point has these values")),
-            picked => Ok(picked),
-        };
-        // A ratio divides by the candidate that is most like the point itself.
-        let partner = |point: usize, candidates: &[usize]| {
-            let alike = |other: &usize| {
-                let (own, other) = (&points[point].settings, &points[*other].settings);
-                own.0.iter().filter(|(key, value)| other.get(key) == Some(value)).count()
+impl Experiment {
+    /// A program learns its thread count only from a placeholder; without one the sweep would be flat.
+    fn check_placeholders(&self) -> Result<(), BadInput> {
+        for key in ["threads", "processes"].into_iter().filter(|key| self.axes.iter().any(|axis| axis == key))
+        {
+            let uses = |point: &Point| {
+                let texts =
+                    ["command", "env", "load"].into_iter().filter_map(|name| point.settings.get(name));
+                texts.map(Value::to_string).any(|text| text.contains(&format!("{{{key}}}")))
             };
-            candidates.iter().copied().rev().max_by_key(alike)
-        };
-        for (expectation, at, over) in &self.expectations {
-            let divisors = over.as_ref().map(pick).transpose()?;
-            let pair = |point| match &divisors {
-                Some(divisors) => partner(point, divisors).map(|divisor| (point, Some(divisor))),
-                None => Some((point, None)),
-            };
-            let points: Vec<_> = pick(at)?.into_iter().filter_map(pair).collect();
-            if !points.is_empty() {
-                experiment.expectations.push(Expectation { points, ..expectation.clone() });
+            if self.points.iter().all(|point| point.settings.get("command").is_some() && !uses(point)) {
+                return Err(BadInput::at(
+                    &self.name,
+                    format_args!("`{key}` is swept, but {{{key}}} is nowhere in `command`, `env` or `load`"),
+                ));
             }
-        }
-        for (published, at) in &self.published {
-            experiment
-                .published
-                .extend(pick(at)?.into_iter().map(|point| Published { point, ..published.clone() }));
-        }
-        if let Some(timeline) = &self.timeline {
-            experiment.timeline = pick(timeline)?.first().copied();
         }
         Ok(())
     }

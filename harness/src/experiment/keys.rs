@@ -151,7 +151,7 @@ pub static KEYS: &[Key] = &[
     key("workload", "load", Form::Words, "", COMMAND),
     key("workload", "throughput_pattern", Form::Pattern, "", COMMAND),
     key("workload", "p99_pattern", Form::Pattern, "", COMMAND),
-    key("measure", "duration", Form::Duration(1.0, HOUR_MS), "1s", ALL),
+    key("measure", "duration", Form::Duration(1.0, HOUR_MS), "", ALL),
     key("measure", "warmup", ANY_TIME, "", ALL),
     key("measure", "repetitions", Form::Count(1, 10_000, &[]), "5", ALL),
     key("measure", "timeout", Form::Duration(1.0, 24.0 * HOUR_MS), "60s", COMMAND),

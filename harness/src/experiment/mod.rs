@@ -1,11 +1,13 @@
 //! Experiments: from a file and `--set` to the points that are measured.
 
 pub mod builtin;
+mod claims;
 mod entry;
 mod expand;
 mod file;
 pub mod keys;
 mod place;
+mod program;
 pub mod quantity;
 mod setup;
 pub mod value;
@@ -19,7 +21,8 @@ pub use entry::Entry;
 pub use expand::Surroundings;
 pub use file::Draft;
 pub use keys::{KEYS, Key};
-pub use setup::{Program, Runtime, Setup};
+pub use program::Program;
+pub use setup::{Runtime, Setup};
 pub use value::{Settings, Value};
 
 /// An experiment with every sweep expanded, as the manifest stores it.

@@ -1,14 +1,14 @@
 //! One point's settings as typed values, with the checks that involve more than one key.
 
-use std::collections::BTreeMap;
-
 use throttlelab_cgroup::CpuSet;
 use throttlelab_model::{Bandwidth, Kernel, Machine, Neighbour, Scenario};
 use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, Window, from_millis, millis};
 use throttlelab_workloads::{Plan, Resize, python};
 
-use super::{Settings, Value, workload};
+use super::{Program, Settings, program, workload};
 use crate::results::Host;
+
+const MAX_REQUESTS: f64 = 1e8;
 
 /// What is wrong with a point. The error points at the first of the keys that the user gave.
 #[derive(Debug, thiserror::Error)]
@@ -37,17 +37,6 @@ impl Settings {
     pub fn count(&self, key: &str) -> usize {
         self.number(key).unwrap_or(0.0) as usize
     }
-}
-
-/// A user's own program, with its placeholders filled in.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Program {
-    pub command: Vec<String>,
-    pub env: BTreeMap<String, String>,
-    pub load: Option<Vec<String>>,
-    pub throughput_pattern: Option<String>,
-    pub p99_pattern: Option<String>,
-    pub timeout: Nanos,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -106,47 +95,17 @@ fn beside(place: Option<&str>, own: &[usize], usable: &[usize]) -> Vec<usize> {
     }
 }
 
-fn program(settings: &Settings) -> Result<Program, Fault> {
-    let mut known: Vec<(String, String)> = Vec::new();
-    for (key, value) in super::KEYS.iter().filter_map(|key| Some((key, settings.get(key.name)?))) {
-        if matches!(value, Value::Number(_) | Value::Flag(_)) || key.name == "limit" {
-            known.push((format!("{{{}}}", key.name), key.spell(value)));
-            known.push((format!("{{{}}}", key.column()), value.to_string()));
-        }
-    }
-    let fill =
-        |word: &String| known.iter().fold(word.clone(), |word, (name, value)| word.replace(name, value));
-    let words = |key| match settings.get(key) {
-        Some(Value::Words(words)) => Some(words.iter().map(fill).collect()),
-        _ => None,
-    };
-    let needed = "name the program, as in command = [\"sleep\", \"1\"], or put it after `--`";
-    Ok(Program {
-        command: words("command").ok_or_else(|| Fault::of("command", needed).or_at("kind"))?,
-        env: match settings.get("env") {
-            Some(Value::Variables(env)) => {
-                env.iter().map(|(name, value)| (name.clone(), fill(value))).collect()
-            }
-            _ => BTreeMap::new(),
-        },
-        load: words("load"),
-        throughput_pattern: settings.text("throughput_pattern").map(String::from),
-        p99_pattern: settings.text("p99_pattern").map(String::from),
-        timeout: settings.time("timeout"),
-    })
-}
-
 fn resize(settings: &Settings, at: Nanos) -> Result<Option<Resize>, Fault> {
     if !settings.flag("follow_limit") {
         return Ok(None);
     }
     let follows = match settings.text("kind") {
-        Some("pool") => matches!(settings.text("executor"), Some("threads" | "work-stealing")),
+        Some("pool") => settings.text("executor") == Some("threads"),
         kind => kind != Some("fork-join"),
     };
     let limits = settings.number("limit").zip(settings.number("resize_limit"));
     let Some((before, after)) = limits.filter(|_| follows && settings.get("python").is_none()) else {
-        let cause = "it needs two finite limits, and native threads of kind spin, convoy or pool";
+        let cause = "it needs two finite limits, and native threads of kind spin, convoy or a plain pool";
         return Err(Fault::of("follow_limit", cause));
     };
     let threads = (settings.count("threads") as f64 * after / before - 1e-9).ceil() as usize;
@@ -183,14 +142,17 @@ impl Setup {
         });
         let client_cpus = beside(settings.text("client"), &cpus, &usable);
         let (workload, resize) = (workload::of(settings)?, resize(settings, resize_at)?);
+        if workload.requests_by(window.end()) > MAX_REQUESTS {
+            return Err(Fault::of("rate", "a trial may have at most 100 million requests").or_at("duration"));
+        }
         let runtime = match (settings.text("kind"), settings.text("python")) {
-            (Some("command"), _) => Runtime::Program(program(settings)?),
+            (Some("command"), _) => Runtime::Program(program::of(settings)?),
             (_, None) => Runtime::Native,
             (_, Some(interpreter)) => {
                 if let Some(key) = python::unsupported(&workload) {
                     return Err(Fault::of(key, "it works in native threads only, not with `python`"));
                 }
-                if python::requests(&workload, window.end()) > python::MAX_REQUESTS {
+                if workload.requests_by(window.end()) > python::MAX_REQUESTS {
                     return Err(Fault::of(
                         "rate",
                         "with `python`, a trial may have at most a million requests",
@@ -222,6 +184,9 @@ impl Setup {
                     format!("there is no CPU {cpu} here; allowed: {}", host.usable_cpus),
                 ));
             }
+        }
+        if let Runtime::Program(program) = &self.runtime {
+            program.check_installed()?;
         }
         let here = host.machine();
         let wanted = self.machine(settings, &here);

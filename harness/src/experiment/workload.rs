@@ -26,14 +26,16 @@ fn barrier(settings: &Settings) -> Barrier {
 }
 
 fn queue(settings: &Settings) -> Result<Option<Queue>, Fault> {
-    let request_bytes = settings.count("request_bytes");
-    let Some(capacity) = settings.number("queue").map(|capacity| capacity as usize) else {
-        return Ok(settings.get("queue").map(|_| Queue::unbounded(request_bytes)));
-    };
-    let cause = format!("a full queue may hold at most {} MiB", Queue::MAX_BYTES >> 20);
-    require(capacity * request_bytes <= Queue::MAX_BYTES, "request_bytes", cause)?;
+    let (request_bytes, processes) = (settings.count("request_bytes"), settings.count("processes"));
     let when_full = settings.text("when_full").and_then(|word| word.parse().ok()).unwrap_or_default();
-    Ok(Some(Queue { capacity, when_full, request_bytes }))
+    let queue = match settings.get("queue") {
+        None => return Ok(None),
+        Some(Value::Number(capacity)) => Queue { capacity: *capacity as usize, when_full, request_bytes },
+        Some(_) => Queue::unbounded(request_bytes, processes),
+    };
+    let cause = format!("full queues may hold at most {} MiB over all processes", Queue::MAX_BYTES >> 20);
+    require(processes * queue.capacity * request_bytes <= Queue::MAX_BYTES, "request_bytes", cause)?;
+    Ok(Some(queue))
 }
 
 fn pool(settings: &Settings) -> Result<Pool, Fault> {
@@ -94,9 +96,10 @@ fn check_pool(pool: &Pool, settings: &Settings) -> Result<(), Fault> {
     )?;
     require(!is_async || !settings.flag("gil"), "gil", "async tasks run without the lock")?;
     require(!is_async || pool.fan_out == 1, "fan_out", "async tasks cannot wait at a barrier")?;
+    let processes = settings.count("processes");
     let too_many =
-        pool.executor.spawns() && settings.count("clients") > MAX_SPAWNED * settings.count("processes");
-    require(!too_many, "clients", format!("this executor allows at most {MAX_SPAWNED} in each process"))
+        pool.executor.spawns() && settings.count("clients") > MAX_SPAWNED - MAX_SPAWNED % processes;
+    require(!too_many, "clients", format!("this executor allows at most {MAX_SPAWNED} at once"))
 }
 
 pub fn of(settings: &Settings) -> Result<Workload, Fault> {

@@ -15,6 +15,8 @@ use crate::results::{Calibration, Interpreter, Manifest};
 
 const WORK_TIMING: Nanos = 100 * MILLISECOND;
 const PROBE: Window = Window { start: 5 * MILLISECOND, bin: 40 * MILLISECOND, bins: 1 };
+/// For what happens only a few times in a short one.
+const LONG_PROBE: Window = Window { bins: 6, ..PROBE };
 /// Each probe runs this often, and the run with the median cost counts.
 const TRIES: usize = 3;
 const TIMER_SLACK: Nanos = 50 * MICROSECOND;
@@ -86,7 +88,9 @@ impl Probes<'_> {
     /// Two spinners on one CPU switch at each turn's end, or else at the first tick after it.
     fn has_hrtick(&self) -> Result<bool> {
         let machine = &self.calibration.machine;
-        let turn = PROBE.end() / self.run(idle(Kind::SPIN, 2), 1, 0)?.record.context_switches.max(1);
+        let switches = self.run_once(idle(Kind::SPIN, 2), 1, 0, LONG_PROBE)?.record.context_switches;
+        // The worker's main thread adds a few of its own.
+        let turn = LONG_PROBE.end() / switches.saturating_sub(3).max(1);
         Ok(turn < machine.turn().midpoint(machine.turn().next_multiple_of(machine.tick)))
     }
 
@@ -109,10 +113,8 @@ impl Probes<'_> {
         let wake_latency = slept.saturating_sub(NAP + TIMER_SLACK + switch + idle_exit);
         let spawn =
             cost(&self.run(closed(1, 0, Executor::ThreadPerRequest), 1, 0)?).saturating_sub(2 * switch);
-        // Threads that come back after a long while, each to an idle CPU and a little work.
-        let strangers =
-            Workload { compute: 100 * MICROSECOND, ..closed(16, 12 * MILLISECOND, Executor::Threads) };
-        let cold = cost(&self.run(strangers, 1, 0)?).saturating_sub(cost(&sleeper));
+        let hibernator = self.run_once(closed(1, 10 * MILLISECOND, Executor::Threads), 1, 0, LONG_PROBE)?;
+        let cold = cost(&hibernator).saturating_sub(cost(&sleeper));
         let resident = |seen: &Observation| seen.accounts.resident.unwrap_or(0);
         let mut costs = Costs {
             request,
@@ -137,10 +139,11 @@ impl Probes<'_> {
             costs.brief_idle = (waking as f64 / (idle_exit + wake_latency).max(1) as f64).min(1.0);
             let brief_exit = (idle_exit as f64 * costs.brief_idle) as Nanos;
             costs.wake = cost(&apart).saturating_sub(2 * socket + switch + brief_exit);
-            let rivals = Workload { gil: Some(MILLISECOND), ..idle(Kind::SPIN, 3) };
+            // At the usual interval: after a shorter one the requester is quicker back to sleep.
+            let rivals = Workload { gil: Some(5 * MILLISECOND), ..idle(Kind::SPIN, 3) };
             let lock =
-                self.run_once(rivals, 2, 0, Window { bins: 6, ..PROBE })?.record.lock.unwrap_or_default();
-            // Laplace's rule: a few hundred hand-overs cannot show that a race is never lost.
+                self.run_once(rivals, 2, 0, Window { bins: 12, ..PROBE })?.record.lock.unwrap_or_default();
+            // Laplace's rule: a hundred hand-overs cannot show that a race is never lost.
             costs.requester_wins = (lock.won_by_requester + 1) as f64 / (lock.requests + 2) as f64;
         }
         Ok(costs)

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -93,7 +94,9 @@ impl<'a> Crew<'a> {
             let mut command = match engine.python {
                 Some(python) => interpreter::command(python, plan.workload.gil.is_some()),
                 None => {
-                    let mut command = Command::new(std::env::current_exe()?);
+                    // This very program, even if a new build has replaced its file meanwhile.
+                    let mut command = Command::new("/proc/self/exe");
+                    command.arg0("throttlelab");
                     // Else glibc reserves 64 MB for each of many arenas, which would hide the stacks.
                     command.arg(crate::commands::WORKER).env("MALLOC_ARENA_MAX", "1");
                     command

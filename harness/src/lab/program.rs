@@ -11,7 +11,7 @@ use regex::Regex;
 use throttlelab_cgroup::Group;
 use throttlelab_workloads::Plan;
 use throttlelab_workloads::native::clock;
-use throttlelab_workloads::time::{Nanos, Window, seconds};
+use throttlelab_workloads::time::{MILLISECOND, Nanos, SECOND, Window, seconds};
 
 use super::crew::{Crew, Supervised};
 use super::meter::{Snapshot, Span};
@@ -26,7 +26,7 @@ use crate::results::{Calibration, store};
 const TAIL: u64 = 1 << 20;
 /// A program that prints more than this has run away.
 const MOST_OUTPUT: u64 = 1 << 30;
-const OUTPUT_CHECK: Nanos = throttlelab_workloads::time::SECOND;
+const OUTPUT_CHECK: Nanos = SECOND;
 
 struct Running {
     child: Supervised,
@@ -124,6 +124,17 @@ impl Lab {
         }
     }
 
+    /// Whether the group is empty, or is within the moment that helpers take to notice their parent's end.
+    fn empties(&self, group: &Group) -> Result<bool> {
+        for _ in 0..100 {
+            if group.pids()?.is_empty() {
+                return Ok(true);
+            }
+            self.signals.wait([], clock::now() + 10 * MILLISECOND)?;
+        }
+        Ok(false)
+    }
+
     pub(super) fn run_program(
         &self,
         setup: &Setup,
@@ -151,8 +162,15 @@ impl Lab {
             Some((group, load)) => Running::start(group, load, program)?,
             None => Running::start(&groups.measured, &program.command, program)?,
         });
-        let ended = self.await_end(&mut running, program.timeout)?;
+        let mut ended = self.await_end(&mut running, program.timeout)?;
         let span = Snapshot::take(&groups, &cpus)?.since(&before, cpus.len());
+        let timed = program.load.is_none() && program.throughput_pattern.is_none();
+        if ended.is_ok() && timed && !self.empties(&groups.measured)? {
+            ended = Err(format!(
+                "{} left processes running, so its time says nothing; keep it in the foreground",
+                program.command[0]
+            ));
+        }
         groups.remove()?;
 
         let outputs = running.iter_mut().map(Running::tail).collect::<io::Result<Vec<_>>>()?;

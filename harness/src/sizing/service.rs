@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use serde::Serialize;
 use statrs::statistics::Statistics;
-use throttlelab_model::{Machine, simulate};
+use throttlelab_model::{Machine, formula, simulate};
 use throttlelab_workloads::time::seconds;
 use throttlelab_workloads::{Executor, Workload};
 
@@ -93,6 +93,11 @@ impl Service {
         1.0 / self.settings.number("period").unwrap_or(100.0)
     }
 
+    /// Seconds. A shorter trial would end before a growing backlog could pass the target.
+    pub fn shortest_trial(&self) -> f64 {
+        10.0 * self.target.ms.max(self.settings.number("period").unwrap_or(0.0)) / 1000.0
+    }
+
     pub fn settings_at(&self, limit: f64, shape: Shape) -> Settings {
         let mut settings = self.settings.clone();
         let burst = (limit * settings.number("period").unwrap_or(0.0) * 1000.0).floor() / 1000.0;
@@ -110,20 +115,22 @@ impl Service {
     /// `None` if the service cannot keep up, or the shape is past the program's limits.
     pub fn latency(&self, limit: f64, shape: Shape) -> Option<Latency> {
         let mut settings = self.settings_at(limit, shape);
-        let length = (REQUESTS / self.rate()).clamp(10.0 * seconds(settings.time("period")), 600.0);
+        let length = (REQUESTS / self.rate()).min(600.0).max(self.shortest_trial());
         settings.set("duration", Value::Number(length * 1000.0));
         let setup = Setup::of(&settings, &self.host, 0).ok()?;
+        if formula::evaluate(&setup.scenario).throughput.is_some_and(|most| most < 0.9999 * self.rate()) {
+            return None;
+        }
         let (machine, requests) = (setup.machine(&settings, &self.machine), length * self.rate());
         let stretches = ((STRETCHES as f64 * REQUESTS / requests) as u64).clamp(2, STRETCHES);
         let stretch = |number: u64| {
             let mut scenario = setup.scenario.clone();
             scenario.plan.seed = self.seed.wrapping_add(OWN_SEEDS + number);
-            observed::figures(&scenario, &simulate(&scenario, &machine, number, None).observation).0
+            Some(observed::figures(&scenario, &simulate(&scenario, &machine, number, None)?.observation).0)
         };
-        let stretches: Vec<Metrics> = (0..stretches).into_par_iter().map(stretch).collect();
+        let stretches: Vec<Metrics> = (0..stretches).into_par_iter().map(stretch).collect::<Option<_>>()?;
         let all = |metric| stretches.iter().filter_map(move |metrics| metrics.get(&metric).copied());
-        let in_flight = 3.0 * self.rate() * (self.request().2 + self.target.ms / 1000.0)
-            + self.settings.count("batch") as f64;
+        let in_flight = self.rate() * self.target.ms / 1000.0 + self.settings.count("batch") as f64;
         let keeps_up = all(Metric::Rejected).mean() < 0.001
             && all(Metric::Unfinished).mean() < in_flight + 0.03 * requests;
         let typical = all(self.target.metric).mean();

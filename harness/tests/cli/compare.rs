@@ -4,7 +4,7 @@ use rand::{Rng, SeedableRng};
 use serde_json::json;
 use throttlelab::compare::{Comparison, Options, Verdict, thresholds};
 use throttlelab::metric::Metric;
-use throttlelab::results::{Run, Status};
+use throttlelab::results::{Manifest, Run, Status};
 
 use crate::invented::{SPREAD, call, compare, interpreted, manifest, run_with, saved, spin, steady};
 

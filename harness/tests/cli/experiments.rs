@@ -65,6 +65,10 @@ fn bad_input_is_refused_with_its_place_and_cause() {
     }
     with_file("run", POOL, &["--set", "limt=1"]).says(2, &["--set limt=1", "did you mean `limit`"]);
     with_file("run", POOL, &["--set", "client=other-cpus"]).says(2, &["no effect"]);
+    with_file("run", &format!("{POOL}barrier = 'spin'"), &["--set", "repetitions=2"]).says(2, &["no effect"]);
+    call("run", ["convoy"], &["--check", "--set", "threads=3"]).says(2, &["leaves no point"]);
+    call("run", ["--"], &["no-such-program"]).says(2, &["no program \"no-such-program\""]);
+    call("run", ["--set", "threads=1,2", "--"], &["echo", "{thread}"]).says(2, &["{threads} is nowhere"]);
     call("run", ["spinn"], &[]).says(2, &["did you mean `spin`"]);
     call("run", ["spin"], &["--out", "/proc/nowhere"]).says(2, &["--out /proc/nowhere", "can be written"]);
 }
@@ -96,6 +100,17 @@ fn a_prediction_is_never_shown_as_a_measurement_and_overwrites_nothing() {
         ("0.5", "95.5", "true")
     );
     call("predict", ["spin"], &options).says(2, &["not empty"]);
+}
+
+#[test]
+fn the_default_window_outlasts_a_slow_round_of_requests() {
+    let slow =
+        "cgroup = { limit = '500m', cpus = 1 }\nworkload = { kind = 'pool', threads = 16, compute = '50ms' }";
+    let point = &predicted(slow, &[])[0];
+    assert!(
+        (figure(point, "throughput") - 10.0).abs() < 1.0 && figure(point, "latency_p50") > 1400.0,
+        "{point}"
+    );
 }
 
 #[test]

@@ -42,6 +42,14 @@ fn a_lock_needs_processes_and_memory_caps_them() {
 }
 
 #[test]
+fn a_lax_target_still_gets_enough_threads_to_keep_up() {
+    let answer = size("--p99 2s --cpus 2 --set rate=500 --set compute=0.1ms --set wait=10ms --json")
+        .says(0, &[])
+        .json();
+    assert!(answer["threads"].as_u64().unwrap() > 5, "{answer}");
+}
+
+#[test]
 fn an_impossible_target_is_explained() {
     size("--p99 20ms --set wait=30ms").says(1, &["31.0 ms with no queue"]);
     size("--p99 20ms --cpus 2 --set rate=3000").says(1, &["3.00 cores"]);

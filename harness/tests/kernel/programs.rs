@@ -43,6 +43,7 @@ fn a_program_that_fails_hangs_or_says_nothing_gives_no_number() {
     for (script, setting, cause) in [
         ("echo kept; exit 7", "timeout=60s", "exit status: 7"),
         ("echo kept; sleep 600 & wait", "timeout=1s", "still running"),
+        ("echo kept; sleep 600 &", "timeout=60s", "left processes running"),
         ("echo kept", r"throughput_pattern=rate (\d+)", "does not match"),
         ("echo kept; echo rate 1,234", r"throughput_pattern=rate (\S+)", "not a plain number"),
     ] {

@@ -61,6 +61,7 @@ fn context_switches() -> io::Result<u64> {
 }
 
 fn converse() -> io::Result<()> {
+    nix::sys::prctl::set_name(c"throttlelab")?;
     let assignment: Assignment = receive()?;
     // SAFETY: the supervisor left this descriptor open for us, and nothing else here owns it.
     let socket = assignment.socket.map(|fd| unsafe { UnixStream::from_raw_fd(fd) });

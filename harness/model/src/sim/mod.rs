@@ -26,7 +26,7 @@ use crate::{Accounts, Machine, Observation, Scenario};
 const GROUPS: usize = 3;
 /// Events after which a workload that stays the same all through the window has shown what it does.
 const ENOUGH_EVENTS: u64 = 300_000;
-/// The same for any workload, which bounds the time that a prediction takes.
+/// The same for any workload. At twice this the simulation gives up, which bounds its time.
 const MOST_EVENTS: u64 = 30_000_000;
 const STACK: u64 = 1 << 20;
 
@@ -79,19 +79,20 @@ pub struct Simulated {
 }
 
 /// Simulates one trial. `phase_seed` picks what the kernel leaves to chance, such as the period's
-/// offset; `first_refill` fixes that offset instead. A very busy trial may get a shorter window.
+/// offset; `first_refill` fixes that offset instead. A very busy trial may get a shorter window,
+/// or no answer.
 pub fn simulate(
     scenario: &Scenario,
     machine: &Machine,
     phase_seed: u64,
     first_refill: Option<Nanos>,
-) -> Simulated {
+) -> Option<Simulated> {
     let mut world = World::new(scenario, machine, phase_seed, first_refill);
     let open =
         scenario.plan.workload.pool().is_some_and(|pool| matches!(pool.arrivals, Arrivals::Open { .. }));
     let changes = open || scenario.bandwidth.change.is_some() || scenario.plan.traced;
-    let events = world.run(if changes { MOST_EVENTS } else { ENOUGH_EVENTS });
-    Simulated { observation: world.close(), events }
+    let events = world.run(if changes { MOST_EVENTS } else { ENOUGH_EVENTS })?;
+    Some(Simulated { observation: world.close(), events })
 }
 
 impl<'a> World<'a> {
@@ -161,20 +162,18 @@ impl<'a> World<'a> {
         world
     }
 
-    fn run(&mut self, enough: u64) -> u64 {
-        let mut events = 0;
-        loop {
+    fn run(&mut self, enough: u64) -> Option<u64> {
+        for events in 1..2 * MOST_EVENTS {
             self.settle();
             let (at, event) = self.agenda.next();
             self.now = at;
-            events += 1;
             match event {
                 Event::Cpu(cpu) => self.cpu_event(cpu),
                 Event::Timer(Timer::Bin) => {
                     let bins = ((at - self.window.start) / self.window.bin) as usize;
                     if bins == self.window.bins || events >= enough && bins >= 2 {
                         self.window.bins = bins;
-                        return events;
+                        return Some(events);
                     }
                     self.agenda.add(at + self.window.bin, Timer::Bin);
                 }
@@ -195,6 +194,7 @@ impl<'a> World<'a> {
                 }
             }
         }
+        None
     }
 
     fn distribute(&mut self) {

@@ -14,7 +14,7 @@ use super::{Group, World};
 /// For about this long an idle CPU polls or dozes; then it sleeps deeply.
 const BRIEF_IDLE: Nanos = 200 * MICROSECOND;
 
-/// How long a thread is away until nothing of it is left in the caches.
+/// How long a CPU idles until nothing is left in its caches.
 const COOLING: Nanos = 10_000 * MICROSECOND;
 
 #[derive(Clone)]
@@ -231,12 +231,13 @@ impl World<'_> {
             self.backlog += 1;
         }
         let thread = &mut self.threads[entity.thread as usize];
-        thread.overhead +=
-            costs.switch.max(1) + costs.cold * (self.now - thread.last_ran).min(COOLING) / COOLING;
-        let depth = if self.now < state.progressed + BRIEF_IDLE { costs.brief_idle } else { 1.0 };
+        thread.overhead += costs.switch.max(1);
+        let idle = self.now.saturating_sub(state.progressed);
+        let depth = if idle < BRIEF_IDLE { costs.brief_idle } else { 1.0 };
         state.progressed = state.progressed.max(self.now);
         if !std::mem::replace(&mut state.awake, true) {
-            thread.overhead += (costs.idle_exit as f64 * depth) as Nanos;
+            thread.overhead +=
+                (costs.idle_exit as f64 * depth) as Nanos + costs.cold * idle.min(COOLING) / COOLING;
             state.progressed += (costs.wake_latency as f64 * depth) as Nanos;
             if entity.group == Group::Measured {
                 state.pressure.waited(self.window.overlap(self.now, state.progressed));
