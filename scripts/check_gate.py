@@ -6,19 +6,17 @@ short, runs are reused: 40 comparisons are pairs among 8 runs, and 20 are 4 of t
 changed ones. So the counts are not of independent comparisons.
 """
 
-import argparse
 import csv
 import json
-import os
 import random
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
+
+from lab import Lab, Row, perform, rows
 
 # Hashes blocks of the given size for a second.
 HASHING = """
@@ -38,45 +36,18 @@ SHORT = ["--set", "duration=100ms", "--set", "warmup=100ms"]
 REGRESSED, INCONCLUSIVE = 1, 4
 
 
-@dataclass
-class Lab:
-    program: str
-    scratch: Path
-    failures: int = 0
-
-    def call(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run([self.program, *arguments], capture_output=True, text=True, check=False)
-        if done.returncode not in (0, REGRESSED, INCONCLUSIVE):
-            sys.exit(f"{arguments} ended with {done.returncode}:\n{done.stderr}")
-        return done
-
-    def run(self, name: str, arguments: list[str]) -> Path:
-        self.call("run", "--no-report", "--out", self.scratch / name, *arguments)
-        return self.scratch / name
-
-    def experiment(self, name: str, text: str) -> str:
-        path = self.scratch / f"{name}.toml"
-        path.write_text(text)
-        return str(path)
-
-    def verdicts(self, base: Path, new: Path, *options: str) -> dict[str, str]:
-        rows = json.loads(self.call("compare", base, new, "--json", *options).stdout)["rows"]
-        return {row["metric"]: row["verdict"] for row in rows}
-
-    def report(self, passed: bool, text: str) -> None:
-        self.failures += not passed
-        print("ok  " if passed else "FAIL", text, flush=True)
+def verdicts(lab: Lab, base: Path, new: Path, *options: str) -> dict[str, str]:
+    compared = json.loads(lab.call("compare", base, new, "--json", *options).stdout)["rows"]
+    return {row["metric"]: row["verdict"] for row in compared}
 
 
-def rows_of(run: Path) -> list[dict[str, str]]:
-    with (run / "trials.csv").open(newline="") as file:
-        return list(csv.DictReader(file))
+def rows_of(run: Path) -> list[Row]:
+    return rows(run / "trials.csv")
 
 
 def final_trials(run: Path) -> list[tuple[str, str, str]]:
-    rows = rows_of(run)
     return sorted(
-        (row["point"], row["repetition"], row["seed"]) for row in rows if row["status"] != "disturbed"
+        (row["point"], row["repetition"], row["seed"]) for row in rows_of(run) if row["status"] != "disturbed"
     )
 
 
@@ -93,17 +64,17 @@ def identical(lab: Lab, what: str, runs: list[Path]) -> None:
     )
 
 
-def interleaved(lab: Lab, name: str, same: list[str], changed: list[str]) -> tuple[list[Path], list[Path]]:
+def interleaved(lab: Lab, same: list[str], changed: list[str]) -> tuple[list[Path], list[Path]]:
     bases, news = [], []
     for index in range(8):
-        bases.append(lab.run(f"{name}-{index}", same))
+        bases.append(lab.run(*same))
         if index < 5:
-            news.append(lab.run(f"{name}-changed-{index}", changed))
+            news.append(lab.run(*changed))
     return bases, news
 
 
 def check_throughput(lab: Lab) -> None:
-    bases, slower = interleaved(lab, "program", hashing(200_000), hashing(210_000))
+    bases, slower = interleaved(lab, hashing(200_000), hashing(210_000))
     identical(lab, "a program", bases)
     caught = sum(
         lab.call("compare", base, new).returncode == REGRESSED for base in bases[:4] for new in slower
@@ -113,24 +84,24 @@ def check_throughput(lab: Lab) -> None:
 
 def check_tail(lab: Lab) -> None:
     pool = lab.experiment("pool", POOL)
-    bases, slower = interleaved(lab, "pool", [pool], [pool, "--set", "wait=22ms"])
+    bases, slower = interleaved(lab, [pool], [pool, "--set", "wait=22ms"])
     identical(lab, "a pool with Poisson arrivals", bases)
-    found = [lab.verdicts(base, new, "--ignore", "wait") for base in bases[:4] for new in slower]
+    found = [verdicts(lab, base, new, "--ignore", "wait") for base in bases[:4] for new in slower]
     caught = sum((each["latency_p99"], each["throughput"]) == ("regressed", "unchanged") for each in found)
     lab.report(caught >= 19, f"a p99 that doubles at unchanged throughput: caught in {caught} of 20")
 
 
 def check_recalibration(lab: Lab) -> None:
     spin = lab.experiment("spin", SPIN)
-    identical(lab, "spin, each calibrated anew", [lab.run(f"spin-{index}", [spin]) for index in range(8)])
+    identical(lab, "spin, each calibrated anew", [lab.run(spin) for _ in range(8)])
 
 
 def check_noise(lab: Lab) -> None:
     spin = [lab.experiment("spin", SPIN), "--set", "limit=max", "--set", "repetitions=3"]
-    base = lab.run("calm", spin)
+    base = lab.run(*spin)
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as neighbour:
         try:
-            noisy = lab.run("noisy", spin)
+            noisy = lab.run(*spin)
         finally:
             neighbour.kill()
     compared = lab.call("compare", base, noisy)
@@ -142,8 +113,8 @@ def check_noise(lab: Lab) -> None:
 
 def check_shards(lab: Lab) -> None:
     sweep = [lab.experiment("spin", SPIN), "--set", "threads=1,2", *SHORT]
-    whole, merged = lab.run("whole", sweep), lab.scratch / "merged"
-    shards = [lab.run(f"shard-{index}", [*sweep, "--shard", f"{index}/3"]) for index in (1, 2, 3)]
+    whole, merged = lab.run(*sweep), lab.scratch / "merged"
+    shards = [lab.run(*sweep, "--shard", f"{index}/3") for index in (1, 2, 3)]
     lab.call("merge", *shards, "--out", merged)
     lab.report(
         final_trials(merged) == final_trials(whole) != [],
@@ -156,7 +127,7 @@ def check_resume(lab: Lab) -> None:
     out, repetitions, moments = lab.scratch / "killed", 70, random.Random(1)
     first = [lab.experiment("spin", SPIN), "--set", f"repetitions={repetitions}", *SHORT, "--out", str(out)]
     lost = kills = 0
-    finished: list[dict[str, str]] = []
+    finished: list[Row] = []
     for turn in range(20):
         arguments = [lab.program, "run", *(["--resume", str(out)] if turn else first)]
         with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as run:
@@ -179,9 +150,9 @@ def check_resume(lab: Lab) -> None:
 
 def check_speed(lab: Lab) -> None:
     """A real run's trials are copied to 2,000 points: only the size matters here."""
-    real, large = lab.run("small", [lab.experiment("pool", POOL), *SHORT]), lab.scratch / "large"
+    real, large = lab.run(lab.experiment("pool", POOL), *SHORT), lab.scratch / "large"
     shutil.copytree(real, large)
-    manifest, rows = json.loads((real / "manifest.json").read_text()), rows_of(real)
+    manifest, trials = json.loads((real / "manifest.json").read_text()), rows_of(real)
     details = [json.loads(line) for line in (real / "details.jsonl").read_text().splitlines()]
     experiment = manifest["experiments"][0]
     point, points = experiment["points"][0], range(2000)
@@ -193,13 +164,17 @@ def check_speed(lab: Lab) -> None:
     lines = (json.dumps({**detail, "point": index}) + "\n" for index in points for detail in details)
     (large / "details.jsonl").write_text("".join(lines))
     with (large / "trials.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0].keys())
+        writer = csv.DictWriter(file, trials[0].keys())
         writer.writeheader()
-        writer.writerows({**row, "point": index} for index in points for row in rows)
+        writer.writerows({**row, "point": index} for index in points for row in trials)
     start = time.monotonic()
     lab.call("compare", large, large)
     elapsed = time.monotonic() - start
-    lab.report(elapsed <= 2, f"comparing {len(points) * len(rows)} trials with as many: {elapsed:.2f} s")
+    lab.report(elapsed <= 2, f"comparing {len(points) * len(trials)} trials with as many: {elapsed:.2f} s")
+    start = time.monotonic()
+    lab.call("report", large)
+    elapsed = time.monotonic() - start
+    lab.report(elapsed <= 10, f"their report: {elapsed:.2f} s")
 
 
 CHECKS = {
@@ -213,20 +188,5 @@ CHECKS = {
 }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", nargs="?", default="target/release/throttlelab")
-    parser.add_argument("--only", action="append", choices=CHECKS, help="run this check alone; repeatable")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder to keep the runs in")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        lab = Lab(os.path.abspath(options.program), options.keep or Path(temporary))
-        lab.scratch.mkdir(exist_ok=True)
-        print("Runs are reused between comparisons, so the counts are not independent.")
-        for name in options.only or CHECKS:
-            CHECKS[name](lab)
-    return 1 if lab.failures else 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    perform(__doc__, CHECKS)

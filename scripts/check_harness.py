@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the harness itself. Name the checks to run; each prints its figures as Markdown.
+"""Measures the harness itself. Each check prints its figures as Markdown.
 
 Needs what `throttlelab run` needs and an otherwise idle host.
 """
@@ -14,7 +14,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from lab import Lab, Point, points, rows, settings, table
+from lab import Lab, Point, perform, points, rows, settings, table
 
 SPIN = '[workload]\nkind = "spin"\n'
 
@@ -31,8 +31,17 @@ def quota(lab: Lab) -> None:
     for point in limited:
         limit = value(point, "throughput", "limit_cores")
         work = value(point, "throughput") / limit / value(free, "throughput")
-        body.append([limit, point["throughput"]["threads"], f"{value(point, 'cpu_cores') / limit - 1:+.2%}", f"{work - 1:+.2%}"])
-    table(["Limit", "Threads", "`cpu_cores` against the limit", "Throughput against limit × one thread"], body)
+        body.append(
+            [
+                limit,
+                point["throughput"]["threads"],
+                f"{value(point, 'cpu_cores') / limit - 1:+.2%}",
+                f"{work - 1:+.2%}",
+            ]
+        )
+    table(
+        ["Limit", "Threads", "`cpu_cores` against the limit", "Throughput against limit × one thread"], body
+    )
 
 
 def beside_cpython(lab: Lab, python: str, metrics: list[str], *arguments: str) -> None:
@@ -45,8 +54,13 @@ def beside_cpython(lab: Lab, python: str, metrics: list[str], *arguments: str) -
         return f"{value(point, metric):.4g} ({value(point, metric, 'ci_low'):.3g} to {value(point, metric, 'ci_high'):.3g})"
 
     pairs = zip(found[::2], found[1::2], strict=True)
-    body = [[*place(own), *(figure(point, m) for m in metrics for point in (own, real))] for own, real in pairs]
-    table(["CPUs", "Limit", "Threads", *(f"`{m}`, {who}" for m in metrics for who in ("emulated", "CPython"))], body)
+    body = [
+        [*place(own), *(figure(point, m) for m in metrics for point in (own, real))] for own, real in pairs
+    ]
+    table(
+        ["CPUs", "Limit", "Threads", *(f"`{m}`, {who}" for m in metrics for who in ("emulated", "CPython"))],
+        body,
+    )
 
 
 def cpython(lab: Lab) -> None:
@@ -63,14 +77,28 @@ def overhead(lab: Lab) -> None:
     cases = '[[case]]\nname = "spin"\nlimit = "500m"\nthreads = [1, 16, 64, 2000]\n'
     pool = 'kind = "pool"\ncompute = "50us"\narrivals = "poisson"\nrate = 50000\nqueue = "unbounded"\n'
     cases += f'[[case]]\nname = "overloaded pool"\n{pool}duration = ["1s", "5s"]\nrepetitions = 1\n'
-    trials = rows(lab.run(lab.experiment("overhead", SPIN + "[measure]\nrepetitions = 3\n" + cases)) / "trials.csv")
+    trials = rows(
+        lab.run(lab.experiment("overhead", SPIN + "[measure]\nrepetitions = 3\n" + cases)) / "trials.csv"
+    )
     body = []
     for point in sorted({trial["point"] for trial in trials}):
         own = [trial for trial in trials if trial["point"] == point]
-        worst = [max(float(trial[key]) for trial in own) for key in ("setup_ms", "supervisor_cores", "peak_memory")]
+        worst = [
+            max(float(trial[key]) for trial in own) for key in ("setup_ms", "supervisor_cores", "peak_memory")
+        ]
         place = [own[0][key] for key in ("case", "threads", "duration_ms")]
         body.append([*place, f"{worst[0]:.1f}", f"{worst[1]:.3%}", f"{worst[2]:.1f}"])
-    table(["Workload", "Threads", "Window (ms)", "Set-up and tear-down (ms)", "Supervisor's CPU", "Resident (MB)"], body)
+    table(
+        [
+            "Workload",
+            "Threads",
+            "Window (ms)",
+            "Set-up and tear-down (ms)",
+            "Supervisor's CPU",
+            "Resident (MB)",
+        ],
+        body,
+    )
 
 
 def coverage(lab: Lab) -> None:
@@ -81,12 +109,18 @@ def coverage(lab: Lab) -> None:
     for run in range(100):
         for extra in [], ["--precision", "15%", "--budget", "3s"]:
             point = points(lab.run(*common, *short, *extra))[0]
-            intervals.append([value(point, "throughput", column) for column in ("ci_low", "ci_high", "trials")])
+            intervals.append(
+                [value(point, "throughput", column) for column in ("ci_low", "ci_high", "trials")]
+            )
         if run % 20 == 10:
-            long.append(value(points(lab.run(*common, *settings(duration="4s", repetitions=1)))[0], "throughput"))
+            long.append(
+                value(points(lab.run(*common, *settings(duration="4s", repetitions=1)))[0], "throughput")
+            )
     truth, body = statistics.mean(long), []
     for name, own in ("5 repetitions", intervals[::2]), ("`--precision`", intervals[1::2]):
-        body.append([name, sum(low <= truth <= high for low, high, _ in own), statistics.mean(n for _, _, n in own)])
+        body.append(
+            [name, sum(low <= truth <= high for low, high, _ in own), statistics.mean(n for _, _, n in own)]
+        )
     table(["Runs", "Intervals of 100 that hold the long-run value", "Mean trials"], body)
 
 
@@ -97,11 +131,15 @@ def size(lab: Lab) -> None:
     while len(body) < 20:
         compute, wait = round(draw.uniform(0.5, 4), 2), round(draw.choice([0, draw.uniform(2, 40)]), 1)
         rate = round(draw.uniform(0.15, 0.9) * 1000 / compute)
-        service = settings(compute=f"{compute}ms", wait=f"{wait}ms", rate=rate, gil=draw.random() < 0.5, repetitions=3)
+        service = settings(
+            compute=f"{compute}ms", wait=f"{wait}ms", rate=rate, gil=draw.random() < 0.5, repetitions=3
+        )
         target = round((compute + wait) * draw.uniform(1.5, 3) + draw.uniform(10, 50))
         common = [*service, "--calibration", calibration]
         folder = lab.folder()
-        answer = json.loads(lab.call("size", "--p99", f"{target}ms", *common, "--verify", "--json", "--out", folder).stdout)
+        answer = json.loads(
+            lab.call("size", "--p99", f"{target}ms", *common, "--verify", "--json", "--out", folder).stdout
+        )
         if answer["limit_cores"] is None:
             continue
         duration = points(folder)[0]["throughput"]["duration_ms"]
@@ -109,9 +147,21 @@ def size(lab: Lab) -> None:
         lower = lab.experiment("lower", '[workload]\nkind = "pool"\narrivals = "poisson"\n')
         point = points(lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"])))[0]
         measured = round(answer["verified"]["measured_ms"], 1), round(value(point, "latency_p99"), 1)
-        body.append([compute, wait, rate, answer["limit_cores"], answer["processes"], answer["threads"], target, *measured])
+        body.append(
+            [
+                compute,
+                wait,
+                rate,
+                answer["limit_cores"],
+                answer["processes"],
+                answer["threads"],
+                target,
+                *measured,
+            ]
+        )
     table(["Compute", "Wait", "Rate", "Limit", "Processes", "Threads", "Target", "p99", "p99 at 75%"], body)
-    print(f"Met: {sum(row[7] <= row[6] for row in body)} of 20. Missed at 75%: {sum(row[8] > row[6] for row in body)} of 20.\n")
+    met, missed = sum(row[7] <= row[6] for row in body), sum(row[8] > row[6] for row in body)
+    lab.report(met >= 18 and missed >= 16, f"met in {met} of 20; missed at 75% of the limit in {missed}")
 
 
 def own_groups() -> list[Path]:
@@ -121,14 +171,23 @@ def own_groups() -> list[Path]:
 def kills(lab: Lab) -> None:
     """Ends 100 runs at random moments, and looks for what they leave."""
     draw, faults = random.Random(1), []
-    arguments = ["convoy", "sub-core", "--no-report", *settings(processes=2, duration="100ms", warmup="20ms", repetitions=50)]
+    arguments = [
+        "convoy",
+        "sub-core",
+        "--no-report",
+        *settings(processes=2, duration="100ms", warmup="20ms", repetitions=50),
+    ]
     for number in range(100):
         folder, way = lab.folder(), ["SIGINT", "SIGTERM", "SIGKILL", "worker"][number % 4]
         stored = ["--calibration", str(lab.scratch / "calibrated")] if number % 5 else []
         if not (lab.scratch / "calibrated").exists():
-            shutil.move(lab.run("spin", *settings(limit=1, threads=1, repetitions=1)), lab.scratch / "calibrated")
+            shutil.move(
+                lab.run("spin", *settings(limit=1, threads=1, repetitions=1)), lab.scratch / "calibrated"
+            )
         command = [lab.program, "run", *arguments, *stored, "--out", str(folder)]
-        run = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+        run = subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True
+        )
 
         def in_session(*more: str, session: int = run.pid) -> list[int]:
             found = subprocess.run(["pgrep", "-s", str(session), *more], capture_output=True, check=False)
@@ -150,18 +209,8 @@ def kills(lab: Lab) -> None:
         faults += [f"{way}: {group} is left" for group in own_groups()]
         if (folder / "manifest.json").exists():
             lab.call("export", folder, "--out", lab.folder())
-    print(f"100 runs ended, {len(faults)} faults", *faults, "", sep="\n")
-
-
-def main() -> None:
-    checks = {check.__name__: check for check in (quota, cpython, overhead, coverage, size, kills)}
-    parser = Lab.options(__doc__)
-    parser.add_argument("checks", nargs="+", choices=checks)
-    options = parser.parse_args()
-    lab = Lab.of(options)
-    for name in options.checks:
-        checks[name](lab)
+    lab.report(not faults, "\n".join([f"100 runs ended, {len(faults)} faults", *faults]))
 
 
 if __name__ == "__main__":
-    main()
+    perform(__doc__, {check.__name__: check for check in (quota, cpython, overhead, coverage, size, kills)})

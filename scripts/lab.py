@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,6 +46,7 @@ class Lab:
     program: str
     scratch: Path
     runs: int = 0
+    failures: int = 0
 
     @staticmethod
     def options(description: str | None) -> argparse.ArgumentParser:
@@ -78,7 +79,22 @@ class Lab:
         self.call("run", "--no-report", "--out", folder, *arguments)
         return folder
 
-    def experiment(self, name: str, text: str) -> Path:
+    def experiment(self, name: str, text: str) -> str:
         path = self.scratch / f"{name}.toml"
         path.write_text(text)
-        return path
+        return str(path)
+
+    def report(self, passed: bool, text: str) -> None:
+        self.failures += not passed
+        print("ok  " if passed else "MISS", text, flush=True)
+
+
+def perform(description: str | None, checks: dict[str, Callable[[Lab], None]]) -> None:
+    """Runs the checks that the command line names, or all, and exits with 1 if one missed its target."""
+    parser = Lab.options(description)
+    parser.add_argument("--only", action="append", choices=checks, help="run this check alone; repeatable")
+    options = parser.parse_args()
+    lab = Lab.of(options)
+    for name in options.only or checks:
+        checks[name](lab)
+    sys.exit(1 if lab.failures else 0)

@@ -2,7 +2,7 @@
 """Measures the error of a 1 s throughput reading: throttlelab beside sysbench, stress-ng and rt-app.
 
 Each tool is judged against its own long-run rate in the same cell. All readings, the long ones
-too, are shuffled into one sequence, and each gets a fresh group. Takes about 13 minutes.
+too, are shuffled into one sequence, and each gets a fresh group. Takes about 12 minutes.
 """
 
 import itertools
@@ -17,16 +17,21 @@ from lab import Lab, points, settings, table
 
 GRID = list(itertools.product(["100m", "500m", "1"], [2, 16]))
 WARMUP_MS = 100
+# The same readings as iterations a second, which drift with the clock speed as the peers' figures do.
+RAW = "throttlelab, raw"
 
 
 class Tools:
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
+        self.speeds: list[float] = []
         self.calibration = lab.run("spin", *settings(limit=1, threads=1, repetitions=1, duration="100ms"))
 
     def rate(self, limit: str, *arguments: str) -> float:
         folder = self.lab.run(*settings(limit=limit, cpus=2, repetitions=1), *arguments)
-        return float(points(folder)[0]["throughput"]["measured"])
+        point = points(folder)[0]
+        self.speeds.append(float(point["cpu_speed"]["measured"]))
+        return float(point["throughput"]["measured"])
 
     def throttlelab(self, limit: str, threads: int, seconds: int) -> float:
         times = settings(threads=threads, warmup=f"{WARMUP_MS}ms", duration=f"{1000 * seconds - WARMUP_MS}ms")
@@ -34,19 +39,35 @@ class Tools:
 
     def sysbench(self, limit: str, threads: int, seconds: int) -> float:
         pattern = settings(throughput_pattern=r"events per second: +([0-9.]+)")
-        return self.rate(limit, *pattern, "--", "sysbench", "cpu", f"--threads={threads}", f"--time={seconds}", "run")
+        return self.rate(
+            limit, *pattern, "--", "sysbench", "cpu", f"--threads={threads}", f"--time={seconds}", "run"
+        )
 
     def stress_ng(self, limit: str, threads: int, seconds: int) -> float:
         # One method: the default mixes methods of very different speeds, which a short run samples badly.
         pattern = settings(throughput_pattern=r"\] cpu(?: +[0-9.]+){4} +([0-9.]+)")
-        arguments = ["--cpu", str(threads), "--cpu-method", "int64", "--timeout", str(seconds), "--metrics-brief"]
+        arguments = [
+            "--cpu",
+            str(threads),
+            "--cpu-method",
+            "int64",
+            "--timeout",
+            str(seconds),
+            "--metrics-brief",
+        ]
         return self.rate(limit, *pattern, "--", "stress-ng", *arguments)
 
     def rt_app(self, limit: str, threads: int, seconds: int) -> float:
         logs = self.lab.folder()
         logs.mkdir()
         task = {"instance": threads, "loop": -1, "run": 1000}
-        whole = {"duration": seconds, "calibration": 20, "logdir": str(logs), "lock_pages": False, "log_size": 4}
+        whole = {
+            "duration": seconds,
+            "calibration": 20,
+            "logdir": str(logs),
+            "lock_pages": False,
+            "log_size": 4,
+        }
         (logs / "tasks.json").write_text(json.dumps({"tasks": {"spin": task}, "global": whole}))
         self.rate(limit, "--", "rt-app", str(logs / "tasks.json"))
         # A line for each loop, with its start and end in microseconds.
@@ -58,7 +79,7 @@ class Tools:
 def main() -> None:
     parser = Lab.options(__doc__)
     parser.add_argument("--readings", type=int, default=20)
-    parser.add_argument("--long", type=int, default=10, help="seconds of the run that gives the long-run rate")
+    parser.add_argument("--long", type=int, default=8, help="seconds of the run that gives the long-run rate")
     options = parser.parse_args()
     tools = Tools(Lab.of(options))
     readers: dict[str, Callable[[str, int, int], float]] = {
@@ -71,18 +92,23 @@ def main() -> None:
     random.Random(1).shuffle(order)
     rates = defaultdict(list)
     for cell, tool, seconds in order:
-        rates[cell, tool, seconds].append(readers[tool](*cell, seconds))
+        rates[cell, tool, seconds].append(rate := readers[tool](*cell, seconds))
+        if tool == "throttlelab":
+            rates[cell, RAW, seconds].append(rate * tools.speeds[-1])
 
-    body, advantages = [], []
-    for cell in GRID:
-        errors = []
-        for tool in readers:
-            truth = rates[cell, tool, options.long][0]
-            errors.append(math.sqrt(statistics.mean((rate / truth - 1) ** 2 for rate in rates[cell, tool, 1])))
-        advantages.append(min(errors[1:]) / errors[0])
-        body.append([*cell, *(f"{error:.2%}" for error in errors), f"{advantages[-1]:.1f}×"])
-    table(["Limit", "Threads", *readers, "Best peer / throttlelab"], body)
-    print(f"Geometric mean {statistics.geometric_mean(advantages):.1f}×, worst cell {min(advantages):.1f}×")
+    def error(cell: tuple[str, int], tool: str) -> float:
+        truth = rates[cell, tool, options.long][0]
+        return math.sqrt(statistics.mean((rate / truth - 1) ** 2 for rate in rates[cell, tool, 1]))
+
+    own, *peers = readers
+    columns = [own, RAW, *peers]
+    table(
+        ["Limit", "Threads", *columns],
+        [[*cell, *(f"{error(cell, tool):.2%}" for tool in columns)] for cell in GRID],
+    )
+    for tool in own, RAW:
+        gains = [min(error(cell, peer) for peer in peers) / error(cell, tool) for cell in GRID]
+        print(f"Best peer over {tool}: {statistics.geometric_mean(gains):.1f}×; worst cell {min(gains):.1f}×")
 
 
 if __name__ == "__main__":

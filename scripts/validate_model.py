@@ -34,14 +34,21 @@ def further_keys(draw: random.Random, keys: Keys, compute: float, limit: float) 
     choices += ["work-stealing", "neighbour", "resize", "subtasks", *(["queue"] * 3 if is_open else [])]
     match feature := draw.choice(choices):
         case "queue":
-            keys |= {"queue": draw.choice([2, 10, 50]), "when_full": draw.choice(["reject", "block", "caller-runs"])}
+            keys |= {
+                "queue": draw.choice([2, 10, 50]),
+                "when_full": draw.choice(["reject", "block", "caller-runs"]),
+            }
         case "connections":
             keys |= {"connections": draw.choice([1, 4, 16]), "wait": ms(spread(draw, 1, 20))}
         case "critical":
             keys["critical"] = ms(compute)
             return 2 * compute
         case "fan-out":
-            keys |= {"released": ms(2 * compute), "fan_out": draw.choice([2, 4]), "phases": draw.choice([1, 4])}
+            keys |= {
+                "released": ms(2 * compute),
+                "fan_out": draw.choice([2, 4]),
+                "phases": draw.choice([1, 4]),
+            }
             return 3 * compute
         case "service":
             keys["service"] = draw.choice(["exponential", "lognormal"])
@@ -49,7 +56,10 @@ def further_keys(draw: random.Random, keys: Keys, compute: float, limit: float) 
             keys["classes"] = [{"share": 0.2, "compute": ms(compute), "wait": "30ms", "threads": 4}]
             keys["pools"] = draw.choice(["shared", "separate"])
         case "neighbour":
-            keys |= {"neighbour_threads": draw.choice([1, 2, 4]), "neighbour_weight": draw.choice([25, 100, 400])}
+            keys |= {
+                "neighbour_threads": draw.choice([1, 2, 4]),
+                "neighbour_weight": draw.choice([25, 100, 400]),
+            }
         case "resize":
             keys |= {"resize_limit": round(max(0.1, limit * draw.choice([0.5, 2])), 3), "resize_at": "400ms"}
         case "subtasks":
@@ -71,7 +81,11 @@ def scenario(draw: random.Random, further: bool) -> Keys:
     keys |= {"processes": processes, "threads": threads, "gil": draw.random() < 0.5, "compute": ms(compute)}
     keys["duration"] = ms(max(1000, 6 * period))
     if kind == "convoy":
-        keys |= {"threads": draw.choice([0, 1, 1, 2, 4]), "processes": draw.choice([1, 1, 2]), "gil": draw.random() < 0.8}
+        keys |= {
+            "threads": draw.choice([0, 1, 1, 2, 4]),
+            "processes": draw.choice([1, 1, 2]),
+            "gil": draw.random() < 0.8,
+        }
     elif kind == "fork-join":
         keys["barrier"] = draw.choice(["spin", "yield", "sleep", "spin-then-sleep"])
     elif kind == "pool":
@@ -147,7 +161,11 @@ def report(folder: Path, scenarios: list[Keys], worst: int) -> None:
     body = [
         ("Throughput: median error", "≤ 1%", median(found, "throughput")),
         ("Throughput: within 10%", "90%", share(found, "throughput", lambda row: error(row) <= 0.1)),
-        ("`throttled_periods`: within 0.05", "90%", share(found, "throttled_periods", lambda row: gap(row) <= 0.05)),
+        (
+            "`throttled_periods`: within 0.05",
+            "90%",
+            share(found, "throttled_periods", lambda row: gap(row) <= 0.05),
+        ),
         ("`throttled_time`: within 10% or 0.02", "90%", share(found, "throttled_time", near)),
         ("`pressure_full`: within 10% or 0.02", "90%", share(found, "pressure_full", near)),
     ]
@@ -155,8 +173,12 @@ def report(folder: Path, scenarios: list[Keys], worst: int) -> None:
         close = share(calm, metric, lambda row: error(row) <= 0.3 or inside(row))
         body += [(f"`{metric}`: median error", target, median(calm, metric))]
         body += [(f"`{metric}`: within 30% or the interval", "90%", close)]
-    erratic = share([point for point in found if is_erratic(point)], "throughput", lambda row: factor(row) <= 2)
-    table(["Figure", "Target", "Result"], [*body, ("Convoy and spinning barriers: within 2×", "all", erratic)])
+    erratic = share(
+        [point for point in found if is_erratic(point)], "throughput", lambda row: factor(row) <= 2
+    )
+    table(
+        ["Figure", "Target", "Result"], [*body, ("Convoy and spinning barriers: within 2×", "all", erratic)]
+    )
 
     def miss(point: Point) -> Row:
         metrics = ["throughput", *(["latency_p50", "latency_p99"] if below_saturation(point) else [])]
@@ -164,7 +186,9 @@ def report(folder: Path, scenarios: list[Keys], worst: int) -> None:
 
     def described(row: Row) -> str:
         keys = scenarios[int(row["case"])]
-        return " ".join(f"{key}={toml(value)}".replace('"', "") for key, value in keys.items() if key != "duration")
+        return " ".join(
+            f"{key}={toml(value)}".replace('"', "") for key, value in keys.items() if key != "duration"
+        )
 
     misses = sorted(map(miss, found), key=factor, reverse=True)[:worst]
     lines = [(row["case"], described(row), row["metric"], *(f"{v:.4g}" for v in pair(row))) for row in misses]
@@ -186,7 +210,9 @@ def main() -> None:
     if not folder:
         lab = Lab.of(options)
         cases = ",\n".join(toml({"name": str(number), **keys}) for number, keys in enumerate(scenarios))
-        text = f'title = "Random scenarios"\nmeasure.repetitions = {options.repetitions}\ncase = [\n{cases}\n]\n'
+        text = (
+            f'title = "Random scenarios"\nmeasure.repetitions = {options.repetitions}\ncase = [\n{cases}\n]\n'
+        )
         folder = lab.run("--seed", str(options.seed), lab.experiment("validation", text))
         lab.call("report", folder)
     report(folder, scenarios, options.worst)

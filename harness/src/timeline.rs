@@ -13,8 +13,8 @@ use crate::results::timeline::{Lane, Span, State, Track};
 use crate::results::{Run, Timeline};
 
 const PERIODS: u64 = 3;
-/// Beyond this many switches a second, a picture of a few periods is a blur.
-const LEGIBLE_SWITCHES: f64 = 10_000.0;
+/// Beyond this many switches or operations a second, a picture of a few periods is a blur.
+const LEGIBLE_RATE: f64 = 10_000.0;
 
 /// The point that the file names, or else the legible one that the model finds most throttled.
 pub fn point_of(run: &Run, experiment: usize) -> Option<usize> {
@@ -27,7 +27,11 @@ pub fn point_of(run: &Run, experiment: usize) -> Option<usize> {
     let figure = |metrics: &crate::metric::Metrics, metric| metrics.get(&metric).copied().unwrap_or(0.0);
     let candidates = (run.predictions.iter())
         .filter(|prediction| prediction.experiment == experiment && traceable(prediction.point))
-        .filter(|prediction| figure(&prediction.simulated, Metric::ContextSwitches) < LEGIBLE_SWITCHES)
+        .filter(|prediction| {
+            [Metric::ContextSwitches, Metric::Throughput]
+                .iter()
+                .all(|&rate| figure(&prediction.simulated, rate) < LEGIBLE_RATE)
+        })
         .map(|prediction| (prediction.point, figure(&prediction.simulated, Metric::ThrottledTime)));
     let most_throttled = || candidates.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(point, _)| point);
     described.timeline.filter(|&point| traceable(point)).or_else(most_throttled)

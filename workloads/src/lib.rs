@@ -3,6 +3,9 @@
 //! A [`Plan`] becomes a [`Process`] and its [`Actor`]s. An executor, native or simulated, asks each
 //! actor for its next [`Step`] and carries it out, and what happens adds up in a [`Record`].
 
+#[cfg(not(target_os = "linux"))]
+compile_error!("throttlelab builds only for Linux: use a Linux virtual machine or container");
+
 mod actor;
 mod desk;
 pub mod lock;

@@ -11,8 +11,9 @@ import sysconfig
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from itertools import repeat
-from typing import Any, Callable
+from typing import Any
 
 SPIN_CHUNK_NS = 100_000
 

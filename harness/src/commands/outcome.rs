@@ -27,20 +27,10 @@ fn shown(experiment: &Experiment, points: &[PointSummary]) -> Vec<Metric> {
 fn measured(figures: Figures) -> String {
     match figures.measured.map(|estimate| (estimate.mean, estimate.interval)) {
         Some((mean, Some((low, high)))) => {
-            format!("{} ±{}", figure(mean), rough((high - mean).max(mean - low)))
+            format!("{} ±{}", figure(mean), figure((high - mean).max(mean - low)))
         }
         Some((mean, None)) => figure(mean),
         None => String::new(),
-    }
-}
-
-/// Two significant digits.
-fn rough(value: f64) -> String {
-    let text = figure(value);
-    if text.contains('.') && value > 0.001 {
-        text[..text.len() - 1].trim_end_matches('.').to_owned()
-    } else {
-        text
     }
 }
 

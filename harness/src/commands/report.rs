@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::Result;
 use serde_json::json;
@@ -94,12 +93,7 @@ impl Args {
         let out = match (&self.out, &self.dirs[..]) {
             (Some(out), _) => out.clone(),
             (None, [only]) => return Ok(only.clone()),
-            (None, _) => {
-                let time = humantime::format_rfc3339_seconds(SystemTime::now())
-                    .to_string()
-                    .replace([':', '-', 'Z'], "");
-                Path::new("results").join(format!("{}-overlay", time.replace('T', "-")))
-            }
+            (None, _) => return store::claim_or_name(None, "overlay"),
         };
         if matches!(folders, [only] if fs::canonicalize(&out).is_ok_and(|out| out == *only)) {
             return Ok(out);

@@ -62,7 +62,16 @@ impl Evidence {
         values().next()?;
         let scale = Scale::of(metric, values());
         let powers = base.powers(metric);
-        let samples = |power| sides.map(|side| side.samples(metric, scale, base.speed(), power));
+        let speeds = base.speed().zip(new.speed());
+        let resized = speeds.is_some_and(|(base, new)| (new / base - 1.0).abs() > SAME_CALIBRATION);
+        let (common, recalibrated) = match base.is_program() {
+            true => (
+                base.speed().filter(|_| resized),
+                "the CPU's own speed differs; run both again, back to back",
+            ),
+            false => (base.speed(), "the calibrations differ; run with --calibration BASE"),
+        };
+        let samples = |power| sides.map(|side| side.samples(metric, scale, common, power));
         let [least, most] = powers.unwrap_or_default();
         let [before, after] = samples((least + most) / 2.0).map(|side| {
             (!side.is_empty()).then(|| scale.undo(side.iter().map(|sample| sample.level).mean()))
@@ -96,11 +105,6 @@ impl Evidence {
         row.change =
             row.base.zip(row.new).map(|(base, new)| new / base - 1.0).filter(|change| change.is_finite());
 
-        let resized = base
-            .speed()
-            .zip(new.speed())
-            .is_some_and(|(base, new)| (new / base - 1.0).abs() > SAME_CALIBRATION);
-        let recalibrated = "the calibrations differ; run with --calibration BASE";
         if powers.is_none()
             && resized
             && let Some(test) = &mut test

@@ -3,6 +3,7 @@
 //! In a real interpreter an operation is `compute` times the calibrated speed, in iterations. So a
 //! slower one that is calibrated anew does smaller operations, and would look as good as before.
 //! Native operations take `compute` of CPU time whatever the calibration; `cpu_speed` shows the host.
+//! A user's program may or may not follow that speed, so it is scaled over the whole range.
 
 use std::collections::HashMap;
 
@@ -16,14 +17,17 @@ use crate::results::{Calibration, Run, Status, Trial};
 
 pub struct PointTrials<'a> {
     settings: &'a Settings,
-    /// Each trial that counts, with the calibrated speed that sized its operations.
+    /// Each trial that counts, with the speed that its figures depend on.
     counted: Vec<(&'a Trial, Option<f64>)>,
     noisy: usize,
     failed: Vec<&'a Trial>,
     untaken: usize,
 }
 
-fn speed(calibration: &Calibration, settings: &Settings) -> Option<f64> {
+fn speed(calibration: &Calibration, settings: &Settings, trial: &Trial) -> Option<f64> {
+    if settings.get("command").is_some() {
+        return trial.metrics.get(&Metric::CpuSpeed).copied();
+    }
     Some(calibration.interpreters.get(settings.text("python")?)?.iterations_per_s)
 }
 
@@ -43,7 +47,7 @@ pub fn by_point(run: &Run) -> HashMap<Place, PointTrials<'_>> {
     for trial in &run.trials {
         points.entry((trial.experiment, trial.point)).and_modify(|point| {
             let calibration = dealt.get(&trial.slot()).copied().unwrap_or(&manifest.calibration);
-            point.counted.extend(trial.counts().then(|| (trial, speed(calibration, point.settings))));
+            point.counted.extend(trial.counts().then(|| (trial, speed(calibration, point.settings, trial))));
             point.noisy += usize::from(trial.status == Status::Noisy);
             point.failed.extend((trial.status == Status::Failed).then_some(trial));
         });
@@ -81,7 +85,11 @@ impl PointTrials<'_> {
         Some(self.values(metric).mean()).filter(|mean| mean.is_finite())
     }
 
-    /// The mean calibrated speed; `None` unless a real interpreter did the work.
+    pub fn is_program(&self) -> bool {
+        self.settings.get("command").is_some()
+    }
+
+    /// The mean speed that the figures depend on; `None` for native threads.
     pub fn speed(&self) -> Option<f64> {
         Some(self.counted.iter().filter_map(|&(_, speed)| speed).mean()).filter(|mean| mean.is_finite())
     }
@@ -101,6 +109,9 @@ impl PointTrials<'_> {
         let value = self.mean(metric)?;
         let rate = self.settings.number("rate");
         Some(match metric {
+            Metric::CpuSpeed => [0.0, 0.0],
+            Metric::Throughput if self.is_program() => [0.0, 1.0],
+            Metric::LatencyP99 if self.is_program() => [0.0, -1.0],
             Metric::BackgroundThroughput => [-1.0, -1.0],
             // The echo does no calibrated work.
             _ if self.settings.text("kind") == Some("convoy") => [0.0, 0.0],

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use throttlelab_cgroup::Group;
 use throttlelab_workloads::Plan;
-use throttlelab_workloads::native::clock;
+use throttlelab_workloads::native::{clock, work};
 use throttlelab_workloads::time::{MILLISECOND, Nanos, SECOND, Window, seconds};
 
 use super::crew::{Crew, Supervised};
@@ -27,6 +27,8 @@ const TAIL: u64 = 1 << 20;
 /// A program that prints more than this has run away.
 const MOST_OUTPUT: u64 = 1 << 30;
 const OUTPUT_CHECK: Nanos = SECOND;
+
+const SPEED_TIMING: Nanos = 40 * MILLISECOND;
 
 struct Running {
     child: Supervised,
@@ -71,13 +73,13 @@ fn number(key: &str, text: &str) -> Result<f64, String> {
     number.ok_or_else(|| format!("`{key}` matched {text:?}, which is not a plain number such as 1234.5"))
 }
 
-fn figures(program: &Program, output: &str, span: Span) -> Result<Measurement, String> {
+fn figures(program: &Program, output: &str, span: Span, speed: f64) -> Result<Measurement, String> {
     let mut metrics = observed::kernel_metrics(&span.accounts);
     let throughput = match &program.throughput_pattern {
         Some(pattern) => number("throughput_pattern", &last_match("throughput_pattern", pattern, output)?)?,
         None => 1.0 / seconds(span.accounts.elapsed),
     };
-    metrics.insert(Metric::Throughput, throughput);
+    metrics.extend([(Metric::Throughput, throughput), (Metric::CpuSpeed, speed)]);
     if let Some(pattern) = &program.p99_pattern {
         let text = last_match("p99_pattern", pattern, output)?;
         metrics.insert(
@@ -143,6 +145,8 @@ impl Lab {
         log: &Path,
     ) -> Result<Measurement> {
         let (scenario, cpus) = (&setup.scenario, setup.all_cpus());
+        // So that a comparison can tell a slower program from a slower host.
+        let speed = work::calibrate(SPEED_TIMING) / 1e6;
         let (mut running, mut neighbours) = (Vec::new(), Crew::new(&self.signals));
         let groups = Groups::create(self, scenario, program.load.is_some())?;
         if let Some((group, plan)) = groups.neighbour.as_ref().zip(scenario.neighbour_plan()) {
@@ -174,7 +178,7 @@ impl Lab {
         groups.remove()?;
 
         let outputs = running.iter_mut().map(Running::tail).collect::<io::Result<Vec<_>>>()?;
-        ended.and_then(|()| figures(program, &outputs[outputs.len() - 1], span)).or_else(|cause| {
+        ended.and_then(|()| figures(program, &outputs[outputs.len() - 1], span, speed)).or_else(|cause| {
             log.parent().map(fs::create_dir_all).transpose()?;
             store::write_whole(log, outputs.concat().as_bytes())?;
             Ok(Measurement { failure: Some(cause), ..Measurement::default() })

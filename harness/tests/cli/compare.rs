@@ -75,6 +75,18 @@ fn a_slower_cpu_shows_in_its_own_metric() {
 }
 
 #[test]
+fn a_program_is_not_blamed_or_excused_for_the_hosts_speed() {
+    let at = |rate: f64, speed: f64| {
+        let program = manifest(json!({"kind": "command", "command": ["app"]}));
+        run_with(program, |_| vec![(Metric::Throughput, rate), (Metric::CpuSpeed, speed)])
+    };
+    compare(&at(1000.0, 50.0), &at(950.0, 50.5), &[]).says(1, &[]);
+    compare(&at(1000.0, 50.0), &at(900.0, 45.0), &[]).says(4, &["CPU's own speed"]);
+    compare(&at(1000.0, 50.0), &at(850.0, 45.0), &[]).says(1, &[]);
+    compare(&at(1000.0, 50.0), &at(1040.0, 55.0), &[]).says(4, &[]);
+}
+
+#[test]
 fn noisy_failed_and_untaken_trials_neither_pass_nor_regress() {
     for mean in [1000.0, 500.0] {
         let mut noisy = spin(mean);
