@@ -126,7 +126,8 @@ def coverage(lab: Lab) -> None:
 
 def size(lab: Lab) -> None:
     """Whether `size` is safe and tight for 20 random services."""
-    draw, body = random.Random(int(os.environ.get("SEED", "1"))), []
+    draw = random.Random(int(os.environ.get("SEED", "1")))
+    body: list[list[float]] = []
     calibration = str(lab.run("spin", *settings(limit=1, threads=1, repetitions=1, duration="100ms")))
     while len(body) < 20:
         compute, wait = round(draw.uniform(0.5, 4), 2), round(draw.choice([0, draw.uniform(2, 40)]), 1)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,8 +35,9 @@ def settings(**keys: object) -> list[str]:
 
 def table(header: Iterable[object], body: Iterable[Iterable[object]]) -> None:
     """Prints Markdown."""
-    header = list(header)
-    for row in [header, ["---"] * len(header), *body]:
+    lines = [list(header), *map(list, body)]
+    lines.insert(1, ["---"] * len(lines[0]))
+    for row in lines:
         print("| " + " | ".join(map(str, row)) + " |")
     print(flush=True)
 
@@ -89,7 +90,7 @@ class Lab:
         print("ok  " if passed else "MISS", text, flush=True)
 
 
-def perform(description: str | None, checks: dict[str, Callable[[Lab], None]]) -> None:
+def perform(description: str | None, checks: Mapping[str, Callable[[Lab], None]]) -> None:
     """Runs the checks that the command line names, or all, and exits with 1 if one missed its target."""
     parser = Lab.options(description)
     parser.add_argument("--only", action="append", choices=checks, help="run this check alone; repeatable")

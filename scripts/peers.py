@@ -92,7 +92,7 @@ def main() -> None:
     random.Random(1).shuffle(order)
     rates = defaultdict(list)
     for cell, tool, seconds in order:
-        rates[cell, tool, seconds].append(rate := readers[tool](*cell, seconds))
+        rates[cell, tool, seconds].append(rate := readers[tool](cell[0], cell[1], seconds))
         if tool == "throttlelab":
             rates[cell, RAW, seconds].append(rate * tools.speeds[-1])
 

@@ -66,7 +66,7 @@ class Worker:
         self.tallies: list[Tally] = []
 
     def iterations(self, nanos: int) -> int:
-        return int(round(nanos * self.briefing["iterations_per_s"] / 1e9))
+        return round(nanos * float(self.briefing["iterations_per_s"]) / 1e9)
 
     def spin(self, tally: Tally) -> None:
         iterations, clock = self.iterations(SPIN_CHUNK_NS), time.monotonic_ns
@@ -180,5 +180,5 @@ def converse() -> None:
 if __name__ == "__main__":
     try:
         reply(describe(float(sys.argv[1]))) if sys.argv[1:] else converse()
-    except Exception as error:
+    except (EOFError, OSError, RuntimeError) as error:
         reply({"Failed": repr(error)})

@@ -88,9 +88,11 @@ fn find_refill(groups: &Groups, crew: &mut Crew, until: Nanos) -> Result<Option<
     const STEP: Nanos = 200 * MICROSECOND;
     let before = groups.measured.counters()?.nr_periods;
     while clock::now() + STEP < until {
-        crew.watch_until(clock::now() + STEP)?;
+        let unchanged = clock::now();
+        crew.watch_until(unchanged + STEP)?;
+        // The look after a refill may be late, since the group's threads then have the CPUs again.
         if groups.measured.counters()?.nr_periods != before {
-            return Ok(Some(clock::now() - STEP / 2));
+            return Ok(Some(unchanged + STEP / 2));
         }
     }
     Ok(None)
