@@ -96,7 +96,7 @@ impl Advice {
             self.target.ms,
             self.cpus,
             if self.extrapolated {
-                " (an extrapolation: wider than any host that the model was checked on)"
+                ", by extrapolation"
             } else {
                 ""
             }
