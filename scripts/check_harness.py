@@ -4,6 +4,7 @@
 Needs what `throttlelab run` needs and an otherwise idle host.
 """
 
+import itertools
 import json
 import os
 import random
@@ -11,11 +12,13 @@ import shutil
 import signal
 import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from lab import Lab, Point, perform, points, rows, settings, table
 
+T_OF_FIVE = 2.776
 SPIN = '[workload]\nkind = "spin"\n'
 
 
@@ -102,26 +105,74 @@ def overhead(lab: Lab) -> None:
 
 
 def coverage(lab: Lab) -> None:
-    """How often the intervals of 100 short runs hold the value of a long one, with and without --precision."""
+    """How often the intervals of 100 short runs hold the long-run value: at five trials, and where --precision stops."""
     spin = lab.experiment("coverage", SPIN + 'threads = 2\n[cgroup]\nlimit = "100m"\nperiod = "20ms"\n')
-    common = ["--calibration", str(lab.run(spin, *settings(repetitions=1, duration="20ms"))), str(spin)]
-    short, intervals, long = settings(duration="100ms", warmup="60ms"), [], []
+    common = ["--calibration", str(lab.run(spin, *settings(repetitions=1, duration="20ms"))), spin]
+    fixed, stopped, counts, long = [], [], [], []
     for run in range(100):
-        for extra in [], ["--precision", "15%", "--budget", "3s"]:
-            point = points(lab.run(*common, *short, *extra))[0]
-            intervals.append(
-                [value(point, "throughput", column) for column in ("ci_low", "ci_high", "trials")]
-            )
-        if run % 20 == 10:
-            long.append(
-                value(points(lab.run(*common, *settings(duration="4s", repetitions=1)))[0], "throughput")
-            )
-    truth, body = statistics.mean(long), []
-    for name, own in ("5 repetitions", intervals[::2]), ("`--precision`", intervals[1::2]):
-        body.append(
-            [name, sum(low <= truth <= high for low, high, _ in own), statistics.mean(n for _, _, n in own)]
-        )
-    table(["Runs", "Intervals of 100 that hold the long-run value", "Mean trials"], body)
+        folder = lab.run(*common, *settings(duration="100ms", warmup="60ms"), "--precision", "25%", "--budget", "3s")
+        point = points(folder)[0]
+        stopped.append((value(point, "throughput", "ci_low"), value(point, "throughput", "ci_high")))
+        counts.append(value(point, "throughput", "trials"))
+        first = [float(row["throughput"]) for row in rows(folder / "trials.csv") if row["status"] != "disturbed"][:5]
+        half = T_OF_FIVE * statistics.stdev(first) / 5**0.5
+        fixed.append((statistics.mean(first) - half, statistics.mean(first) + half))
+        if run % 25 == 12:
+            long.append(value(points(lab.run(*common, *settings(duration="3s", repetitions=1)))[0], "throughput"))
+    truth = statistics.mean(long)
+    for name, intervals in ("5 trials", fixed), (f"--precision, {statistics.mean(counts)} trials on average", stopped):
+        held = sum(low <= truth <= high for low, high in intervals)
+        lab.report(held >= 90, f"{name}: {held} of 100 intervals hold the long-run value")
+
+
+def guests(lab: Lab) -> None:
+    """Saturated spinners on cgroup v2: against the limit on 2 CPUs, and against the model on 8 and 16."""
+
+    def in_guest(kernel: str, cpus: int, **keys: object) -> list[Point]:
+        folder, guest = lab.folder(), Path(__file__).with_name("guest")
+        options = ["--binary", lab.program, "--kernel", kernel, "--cpus", str(cpus)]
+        run = ["run", "spin", "--no-report", "--out", str(folder), *settings(cpus=cpus, **keys)]
+        subprocess.run([guest, *options, *run], capture_output=True, check=True)
+        return points(folder)
+
+    found = in_guest("6.12", 2, limit="100m,500m,1", threads="1,2,16", repetitions=2)
+    misses = [value(point, "cpu_cores") / value(point, "cpu_cores", "limit_cores") - 1 for point in found]
+    print("`cpu_cores` against the limit:", *(f"{miss:+.2%}" for miss in misses))
+    body = []
+    for kernel, cpus in itertools.product(["6.1", "6.12"], [8, 16]):
+        for point in in_guest(kernel, cpus, limit="500m,1", threads=cpus, repetitions=2):
+            figures = [value(point, "throttled_time", column) for column in ("limit_cores", "measured", "predicted")]
+            body.append([kernel, cpus, *(f"{figure:.3g}" for figure in figures), f"{figures[2] / figures[1] - 1:+.1%}"])
+    table(["Kernel", "CPUs", "Limit", "`throttled_time`", "Predicted", "Error"], body)
+
+
+def timings(lab: Lab) -> None:
+    """Wall time and peak memory of the commands that measure nothing, on a small and a ten times larger input."""
+
+    def timed(*arguments: str | Path) -> str:
+        start = time.monotonic()
+        with subprocess.Popen([lab.program, *arguments], stdout=subprocess.DEVNULL) as child:
+            _, status, usage = os.wait4(child.pid, 0)
+        if status:
+            sys.exit(f"{arguments} failed")
+        return f"{time.monotonic() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
+
+    def numbers(first: int, count: int, step: int, unit: str = "") -> str:
+        return ",".join(f"{first + step * index}{unit}" for index in range(count))
+
+    pool, body = lab.experiment("sweep", '[workload]\nkind = "pool"\narrivals = "poisson"\nwait = "5ms"\n'), []
+    for scale in 1, 10:
+        sweep = settings(limit=numbers(200, 10, 100, "m"), threads=numbers(1, 10, 1), rate=numbers(50, 10 * scale, 30 // scale))
+        service = settings(rate=1000 * scale, compute="2ms", wait="20ms", gil="true")
+        predicted = lab.folder()
+        body.append([
+            f"{1000 * scale:,}",
+            timed("run", pool, *sweep, "--dry-run"),
+            timed("predict", pool, *sweep, "--out", predicted),
+            timed("report", predicted),
+            timed("size", "--p99", "60ms", "--cpus", "96", *service, "--out", lab.folder()),
+        ])
+    table(["Points, or requests a second", "`run --dry-run`", "`predict`", "`report`", "`size` on 96 CPUs"], body)
 
 
 def size(lab: Lab) -> None:
@@ -146,7 +197,7 @@ def size(lab: Lab) -> None:
         duration = points(folder)[0]["throughput"]["duration_ms"]
         shape = settings(processes=answer["processes"], threads=answer["threads"], duration=f"{duration}ms")
         lower = lab.experiment("lower", '[workload]\nkind = "pool"\narrivals = "poisson"\n')
-        point = points(lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"])))[0]
+        point = points(lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"], repetitions=2)))[0]
         measured = round(answer["verified"]["measured_ms"], 1), round(value(point, "latency_p99"), 1)
         body.append(
             [
@@ -214,4 +265,4 @@ def kills(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    perform(__doc__, {check.__name__: check for check in (quota, cpython, overhead, coverage, size, kills)})
+    perform(__doc__, {check.__name__: check for check in (quota, cpython, overhead, coverage, guests, timings, size, kills)})

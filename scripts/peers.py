@@ -2,7 +2,7 @@
 """Measures the error of a 1 s throughput reading: throttlelab beside sysbench, stress-ng and rt-app.
 
 Each tool is judged against its own long-run rate in the same cell. All readings, the long ones
-too, are shuffled into one sequence, and each gets a fresh group. Takes about 12 minutes.
+too, are shuffled into one sequence, and each gets a fresh group. Takes about 11 minutes.
 """
 
 import itertools
@@ -79,7 +79,7 @@ class Tools:
 def main() -> None:
     parser = Lab.options(__doc__)
     parser.add_argument("--readings", type=int, default=20)
-    parser.add_argument("--long", type=int, default=8, help="seconds of the run that gives the long-run rate")
+    parser.add_argument("--long", type=int, default=6, help="seconds of the run that gives the long-run rate")
     options = parser.parse_args()
     tools = Tools(Lab.of(options))
     readers: dict[str, Callable[[str, int, int], float]] = {

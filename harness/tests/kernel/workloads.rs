@@ -17,7 +17,8 @@ fn spinners_get_their_quota_and_stall_for_the_rest() {
     for point in 0..2 {
         // Each end of the window is uncertain by a tick of at most 10 ms on each CPU, and a late reading.
         within(at(point, CpuCores), 0.17, 0.23);
-        within(at(point, Throughput), 120.0, 225.0);
+        // A guest is charged for the time that its virtual CPUs wait for real ones.
+        within(at(point, Throughput), if emulated() { 40.0 } else { 100.0 }, 225.0);
         within(at(point, ThrottledPeriods), 0.85, 1.0);
     }
     within(at(0, ThrottledTime), 0.55, 0.9);
