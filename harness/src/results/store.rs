@@ -47,14 +47,14 @@ pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Appends with one write, and takes back what a full disk let through.
-fn append(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || {
-        let mut file = File::options().append(true).open(path)?;
-        let length = file.metadata()?.len();
-        file.write_all(bytes).inspect_err(|_| drop(file.set_len(length)))
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
+/// Appends to each file with one write. If one fails, as on a full disk, all are taken back.
+fn append(additions: &[(PathBuf, Vec<u8>)]) -> Result<()> {
+    let Some(((path, bytes), others)) = additions.split_first() else { return Ok(()) };
+    let failure = || format!("cannot write {}", path.display());
+    let mut file = File::options().append(true).open(path).with_context(failure)?;
+    let length = file.metadata().with_context(failure)?.len();
+    let written = file.write_all(bytes).with_context(failure).and_then(|()| append(others));
+    written.inspect_err(|_| drop(file.set_len(length)))
 }
 
 fn json_lines<'a, T: Serialize + 'a>(items: impl IntoIterator<Item = &'a T>) -> Result<Vec<u8>> {
@@ -153,15 +153,17 @@ impl Run {
     pub fn add_trial(&mut self, trial: Trial, detail: Detail) -> Result<()> {
         let Trial { experiment, point, repetition, attempt, .. } = trial;
         let detail = TrialDetail { experiment, point, repetition, attempt, detail };
-        append(&self.dir.join(DETAILS), &json_lines([&detail])?)?;
-        append(&self.dir.join(TRIALS), &trials_csv::row(&self.manifest, &trial)?)?;
+        append(&[
+            (self.dir.join(DETAILS), json_lines([&detail])?),
+            (self.dir.join(TRIALS), trials_csv::row(&self.manifest, &trial)?),
+        ])?;
         self.details.push(detail);
         self.trials.push(trial);
         Ok(())
     }
 
     pub fn add_timeline(&mut self, timeline: Timeline) -> Result<()> {
-        append(&self.dir.join(TIMELINES), &json_lines([&timeline])?)?;
+        append(&[(self.dir.join(TIMELINES), json_lines([&timeline])?)])?;
         self.timelines.push(timeline);
         Ok(())
     }

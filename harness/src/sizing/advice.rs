@@ -95,11 +95,7 @@ impl Advice {
             self.predicted_ms.map(figure).unwrap_or_default(),
             self.target.ms,
             self.cpus,
-            if self.extrapolated {
-                ", by extrapolation"
-            } else {
-                ""
-            }
+            if self.extrapolated { ", by extrapolation" } else { "" }
         )
     }
 
