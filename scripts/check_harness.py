@@ -110,17 +110,26 @@ def coverage(lab: Lab) -> None:
     common = ["--calibration", str(lab.run(spin, *settings(repetitions=1, duration="20ms"))), spin]
     fixed, stopped, counts, long = [], [], [], []
     for run in range(100):
-        folder = lab.run(*common, *settings(duration="100ms", warmup="60ms"), "--precision", "25%", "--budget", "3s")
+        folder = lab.run(
+            *common, *settings(duration="100ms", warmup="60ms"), "--precision", "25%", "--budget", "3s"
+        )
         point = points(folder)[0]
         stopped.append((value(point, "throughput", "ci_low"), value(point, "throughput", "ci_high")))
         counts.append(value(point, "throughput", "trials"))
-        first = [float(row["throughput"]) for row in rows(folder / "trials.csv") if row["status"] != "disturbed"][:5]
+        first = [
+            float(row["throughput"]) for row in rows(folder / "trials.csv") if row["status"] != "disturbed"
+        ][:5]
         half = T_OF_FIVE * statistics.stdev(first) / 5**0.5
         fixed.append((statistics.mean(first) - half, statistics.mean(first) + half))
         if run % 25 == 12:
-            long.append(value(points(lab.run(*common, *settings(duration="3s", repetitions=1)))[0], "throughput"))
+            long.append(
+                value(points(lab.run(*common, *settings(duration="3s", repetitions=1)))[0], "throughput")
+            )
     truth = statistics.mean(long)
-    for name, intervals in ("5 trials", fixed), (f"--precision, {statistics.mean(counts)} trials on average", stopped):
+    for name, intervals in (
+        ("5 trials", fixed),
+        (f"--precision, {statistics.mean(counts)} trials on average", stopped),
+    ):
         held = sum(low <= truth <= high for low, high in intervals)
         lab.report(held >= 90, f"{name}: {held} of 100 intervals hold the long-run value")
 
@@ -141,8 +150,17 @@ def guests(lab: Lab) -> None:
     body = []
     for kernel, cpus in itertools.product(["6.1", "6.12"], [8, 16]):
         for point in in_guest(kernel, cpus, limit="500m,1", threads=cpus, repetitions=2):
-            figures = [value(point, "throttled_time", column) for column in ("limit_cores", "measured", "predicted")]
-            body.append([kernel, cpus, *(f"{figure:.3g}" for figure in figures), f"{figures[2] / figures[1] - 1:+.1%}"])
+            figures = [
+                value(point, "throttled_time", column) for column in ("limit_cores", "measured", "predicted")
+            ]
+            body.append(
+                [
+                    kernel,
+                    cpus,
+                    *(f"{figure:.3g}" for figure in figures),
+                    f"{figures[2] / figures[1] - 1:+.1%}",
+                ]
+            )
     table(["Kernel", "CPUs", "Limit", "`throttled_time`", "Predicted", "Error"], body)
 
 
@@ -160,19 +178,31 @@ def timings(lab: Lab) -> None:
     def numbers(first: int, count: int, step: int, unit: str = "") -> str:
         return ",".join(f"{first + step * index}{unit}" for index in range(count))
 
-    pool, body = lab.experiment("sweep", '[workload]\nkind = "pool"\narrivals = "poisson"\nwait = "5ms"\n'), []
+    pool, body = (
+        lab.experiment("sweep", '[workload]\nkind = "pool"\narrivals = "poisson"\nwait = "5ms"\n'),
+        [],
+    )
     for scale in 1, 10:
-        sweep = settings(limit=numbers(200, 10, 100, "m"), threads=numbers(1, 10, 1), rate=numbers(50, 10 * scale, 30 // scale))
+        sweep = settings(
+            limit=numbers(200, 10, 100, "m"),
+            threads=numbers(1, 10, 1),
+            rate=numbers(50, 10 * scale, 30 // scale),
+        )
         service = settings(rate=1000 * scale, compute="2ms", wait="20ms", gil="true")
         predicted = lab.folder()
-        body.append([
-            f"{1000 * scale:,}",
-            timed("run", pool, *sweep, "--dry-run"),
-            timed("predict", pool, *sweep, "--out", predicted),
-            timed("report", predicted),
-            timed("size", "--p99", "60ms", "--cpus", "96", *service, "--out", lab.folder()),
-        ])
-    table(["Points, or requests a second", "`run --dry-run`", "`predict`", "`report`", "`size` on 96 CPUs"], body)
+        body.append(
+            [
+                f"{1000 * scale:,}",
+                timed("run", pool, *sweep, "--dry-run"),
+                timed("predict", pool, *sweep, "--out", predicted),
+                timed("report", predicted),
+                timed("size", "--p99", "60ms", "--cpus", "96", *service, "--out", lab.folder()),
+            ]
+        )
+    table(
+        ["Points, or requests a second", "`run --dry-run`", "`predict`", "`report`", "`size` on 96 CPUs"],
+        body,
+    )
 
 
 def size(lab: Lab) -> None:
@@ -197,7 +227,9 @@ def size(lab: Lab) -> None:
         duration = points(folder)[0]["throughput"]["duration_ms"]
         shape = settings(processes=answer["processes"], threads=answer["threads"], duration=f"{duration}ms")
         lower = lab.experiment("lower", '[workload]\nkind = "pool"\narrivals = "poisson"\n')
-        point = points(lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"], repetitions=2)))[0]
+        point = points(
+            lab.run(lower, *common, *shape, *settings(limit=0.75 * answer["limit_cores"], repetitions=2))
+        )[0]
         measured = round(answer["verified"]["measured_ms"], 1), round(value(point, "latency_p99"), 1)
         body.append(
             [
@@ -265,4 +297,10 @@ def kills(lab: Lab) -> None:
 
 
 if __name__ == "__main__":
-    perform(__doc__, {check.__name__: check for check in (quota, cpython, overhead, coverage, guests, timings, size, kills)})
+    perform(
+        __doc__,
+        {
+            check.__name__: check
+            for check in (quota, cpython, overhead, coverage, guests, timings, size, kills)
+        },
+    )
