@@ -130,8 +130,7 @@ class Comparisons:
         load = settings(
             url="http://127.0.0.1:{port}/", arrivals="poisson", rate=50, work=round(1.05 * rounds)
         )
-        # It has no compiler to warm up, and the shorter a pair, the less the host changes within it.
-        load += settings(warmup="400ms", duration="1s")
+        
         server = ["--", sys.executable, str(script), "{port}", "{work}"]
         return self.gate(limit, seed, "120s", *load, "--against", f"work={round(rounds)}", *server)
 

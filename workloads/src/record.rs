@@ -110,6 +110,19 @@ impl Record {
         }
     }
 
+    pub fn work(&self) -> Nanos {
+        self.bins.iter().map(|bin| bin.work).sum()
+    }
+
+    pub fn operations(&self) -> u64 {
+        self.bins.iter().map(|bin| bin.operations).sum()
+    }
+
+    /// They are counted through the warm-up too, so this is the window's share of them.
+    pub fn switches_in_window(&self) -> f64 {
+        self.context_switches as f64 * self.window.length() as f64 / self.window.end() as f64
+    }
+
     fn bin(&mut self, at: Nanos) -> Option<&mut Bin> {
         self.window.bin_of(at).map(|bin| &mut self.bins[bin])
     }

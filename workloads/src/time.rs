@@ -16,6 +16,10 @@ pub fn millis(time: Nanos) -> f64 {
     time as f64 / MILLISECOND as f64
 }
 
+pub fn nanos(time: std::time::Duration) -> Nanos {
+    time.as_nanos() as Nanos
+}
+
 pub fn from_millis(millis: f64) -> Nanos {
     (millis * MILLISECOND as f64).round() as Nanos
 }

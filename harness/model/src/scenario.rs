@@ -44,6 +44,24 @@ pub struct Scenario {
 impl Scenario {
     pub const DEFAULT_WEIGHT: f64 = 100.0;
 
+    /// With no quota, no client and no neighbour.
+    pub fn alone(plan: Plan, period: Nanos) -> Self {
+        Self {
+            plan,
+            bandwidth: Bandwidth { period, ..Bandwidth::default() },
+            pod: None,
+            weight: Self::DEFAULT_WEIGHT,
+            client_cpus: Vec::new(),
+            neighbour: None,
+        }
+    }
+
+    /// As a program is recorded: with nothing that holds it back.
+    pub fn unhindered(mut self) -> Self {
+        (self.bandwidth.quota, self.pod, self.neighbour) = (None, None, None);
+        self
+    }
+
     /// The tighter of the two limits.
     pub fn cores(&self) -> f64 {
         self.bandwidth.cores().min(self.pod.map_or(f64::INFINITY, |pod| pod.cores()))

@@ -44,7 +44,7 @@ pub struct PointSummary {
     pub metrics: BTreeMap<Metric, Figures>,
     /// Whether any of its predictions is.
     pub extrapolated: bool,
-    /// Why a figure is missing.
+    /// Why a figure is missing, or why a prediction is doubtful.
     pub note: Option<String>,
     pub noisy_trials: usize,
     pub failed_trials: usize,

@@ -7,9 +7,9 @@ use crate::analyse::compare::thresholds::ThresholdOption;
 use crate::analyse::compare::{Comparison, pairs};
 use crate::exit::Exit;
 use crate::measure::Lab;
-use crate::render;
+use crate::render::outcome;
 use crate::store::Run;
-use crate::terminal::{self, note};
+use crate::terminal::note;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "A gate")]
@@ -30,14 +30,6 @@ fn threshold(text: &str) -> Result<String, String> {
     text.parse::<ThresholdOption>().map(|_| text.into())
 }
 
-/// Writes the chart of a run in pairs; other runs have none.
-pub(super) fn write_chart(run: &Run) -> Result<()> {
-    if run.manifest.pairing.is_none() {
-        return Ok(());
-    }
-    render::pairs::charts(run, &Comparison::of_pairs(run, &pairs::rules(run, &[])?))?.write(&run.dir)
-}
-
 pub(super) fn execute(
     lab: &Lab,
     run: &mut Run,
@@ -48,10 +40,10 @@ pub(super) fn execute(
     let rules = pairs::rules(run, &[])?;
     let worked = lab.complete_pairs(run, &|run| pairs::undecided(run, &rules));
     super::run::write_up(lab, run, worked, with_report)?;
-    let (comparison, dir) = (Comparison::of_pairs(run, &rules), run.dir.display());
+    let comparison = Comparison::of_pairs(run, &rules);
     args.files.deliver(&comparison, false, json)?;
     if !json {
-        terminal::print(format_args!("Results are in {dir}"))?;
+        outcome::print_places(run)?;
     }
     if run.manifest.shard.is_some() {
         note("That is one shard's view. For the gate, `merge` the shards and `compare` the merged folder.");

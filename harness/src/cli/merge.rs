@@ -29,7 +29,7 @@ pub fn execute(args: MergeArgs, json: bool) -> Result<Exit> {
     let summary = run.summary();
     summary_csv::write(&run, &summary)?;
     report::write(&run, &summary)?;
-    super::gate::write_chart(&run)?;
+
     for warning in &unlike_hosts {
         terminal::note(format_args!("warning: {warning}; each point's trials now mix them"));
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::analyse::Summary;
+use crate::analyse::compare::Comparison;
 use crate::exit::{BadInput, Exit};
 use crate::parse::{ChartChoice, unknown};
 use crate::render::chart::{Format, Typeface, Width};
@@ -144,8 +145,8 @@ pub fn execute(args: ReportArgs, json: bool) -> Result<Exit> {
         .iter()
         .zip(&summaries)
         .zip(labels)
-        .map(|((run, summary), label)| Source { label, run, summary })
-        .collect();
+        .map(|((run, summary), label)| Source::judged(label, run, summary))
+        .collect::<Result<_, _>>()?;
     if let Some(path) = &args.claims {
         write_claims(path, &sources)?;
     }
@@ -164,11 +165,12 @@ pub fn execute(args: ReportArgs, json: bool) -> Result<Exit> {
         .collect();
 
     let page = wanted.has_page().then(|| out.join(report::PAGE).display().to_string());
-    let judged = sources.iter().map(|source| (&source.label, Claim::all(source)));
+    let judged = sources.iter().map(|source| (source, Claim::all(source)));
     if json {
         let findings = |claims: Vec<Claim>| claims.into_iter().map(|claim| claim.finding).collect::<Vec<_>>();
-        let runs: Vec<_> =
-            judged.map(|(label, claims)| json!({"label": label, "findings": findings(claims)})).collect();
+        let runs: Vec<_> = judged
+            .map(|(source, claims)| json!({"label": source.label, "findings": findings(claims)}))
+            .collect();
         let plots: Vec<_> = plots.iter().map(|path| path.to_string_lossy()).collect();
         terminal::print_json(&json!({"report": page, "plots": plots, "runs": runs}))?;
     } else {
@@ -178,8 +180,10 @@ pub fn execute(args: ReportArgs, json: bool) -> Result<Exit> {
             out.join(report::PLOTS).display()
         );
         let Some(page) = page else { return Ok(terminal::print(written).map(|()| Exit::Done)?) };
-        for (label, claims) in judged {
-            terminal::print(format_args!("{label}: {}", claims::tally(claims.iter())))?;
+        for (source, claims) in judged {
+            let verdict =
+                source.gate.as_ref().map_or_else(|| claims::tally(claims.iter()), Comparison::conclusion);
+            terminal::print(format_args!("{}: {verdict}", source.label))?;
         }
         terminal::print(format_args!("{written}\nThe report is {page}"))?;
     }

@@ -193,8 +193,7 @@ pub(super) fn write_up(lab: &Lab, run: &Run, worked: Result<()>, with_report: bo
     worked.and(written)?;
     // Drawn while this run still has the host, so that it cannot disturb the next.
     if with_report {
-        lab.signals
-            .interruptible(true, || report::write(run, &summary).and_then(|()| gate::write_chart(run)))??;
+        lab.signals.interruptible(true, || report::write(run, &summary))??;
     }
     lab.signals.check()?;
     Ok(summary)

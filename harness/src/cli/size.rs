@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use throttlelab_workloads::time::{Nanos, SECOND};
 
 use super::run;
 use super::selection::Selection;
@@ -17,11 +16,7 @@ use crate::predict::sizing::{self, Advice, Candidates, LatencyTarget, SizingProb
 use crate::spec::Metric;
 use crate::store::recording::Recording;
 use crate::store::{Manifest, Run, folder};
-use crate::terminal::note;
 use crate::{predict, render};
-
-/// A server is recorded for four of its trials' windows, within these bounds.
-const RECORDED: (Nanos, Nanos) = (5 * SECOND, 120 * SECOND);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("target").required(true), after_help = "Examples:
@@ -110,13 +105,7 @@ fn recording_of(point: &Point, manifest: &Manifest, lab: Option<&Lab>) -> Result
         return Ok(Some(Recording::open(path).map_err(BadInput)?));
     }
     let Some(lab) = lab.filter(|_| point.spec.server().is_some()) else { return Ok(None) };
-    let length = (4 * point.spec.duration).clamp(RECORDED.0, RECORDED.1);
-    note(format_args!(
-        "Recording {} with no limit, for {} s.",
-        manifest.experiments[0].name,
-        length / SECOND
-    ));
-    Ok(Some(Arc::new(lab.record(manifest, point, length)?.map_err(anyhow::Error::msg)?)))
+    Ok(Some(Arc::new(lab.record_for_sizing(manifest, point)?)))
 }
 
 /// Measures the answer, in a run of its own.

@@ -2,7 +2,7 @@
 //!
 //! Each cost comes from a probe: a short workload with next to no work, so that its CPU time is
 //! almost all the operation in question. The cost is the one with which the simulator, running the
-//! same probe, gets what was measured; so the costs add up to what real trials pay.
+//! same probe, gets what was measured, so that no cost is counted twice.
 
 use std::collections::BTreeSet;
 
@@ -10,11 +10,12 @@ use anyhow::{Result, anyhow};
 use statrs::statistics::{Data, Median};
 use throttlelab_model::{Costs, Machine, Misses, Observation, Scenario};
 use throttlelab_workloads::memory::LINES_PER_ITERATION;
-use throttlelab_workloads::time::{MILLISECOND, Nanos, Window};
+use throttlelab_workloads::time::{MILLISECOND, Window};
 use throttlelab_workloads::{Kind, Workload};
 
 use super::probes::{self, CROWD, Probe, SHORT, idle};
 use super::{Lab, interpreter, speed};
+use crate::parse::Experiment;
 use crate::spec::Spec;
 use crate::store::{Calibration, Interpreter, Manifest};
 
@@ -64,7 +65,7 @@ impl<'a> Bench<'a> {
                 let walkers = Workload { working_set, ..idle(Kind::SPIN, width) };
                 let seen =
                     self.run_workload(walkers, width, Window { start: 60 * MILLISECOND, bins: 3, ..SHORT })?;
-                let work: Nanos = seen.record.bins.iter().map(|bin| bin.work).sum();
+                let work = seen.record.work();
                 *extra = work_per_line * (seen.accounts.usage.unwrap_or(0) as f64 / work.max(1) as f64 - 1.0);
             }
         }
@@ -135,7 +136,7 @@ impl<'a> Bench<'a> {
 impl Lab {
     /// Times what the manifest's experiments need and its calibration does not have yet.
     pub fn calibrate(&self, manifest: &mut Manifest) -> Result<()> {
-        let specs = || manifest.experiments.iter().flat_map(|e| &e.points).map(|point| &point.spec);
+        let specs = || manifest.experiments.iter().flat_map(Experiment::specs);
         let calibration = &mut manifest.calibration;
         // Trials here are predicted with this host's kernel, whichever one the costs were timed on.
         let Machine { costs, hrtick, .. } = calibration.machine;

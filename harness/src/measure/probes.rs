@@ -1,7 +1,7 @@
 //! The calibration's probes: for each of the host's costs, a workload that shows it.
 
 use statrs::statistics::{Data, Median};
-use throttlelab_model::{Bandwidth, Costs, Machine, Observation, Scenario, simulate};
+use throttlelab_model::{Costs, Machine, Observation, Scenario, simulate};
 use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, Window};
 use throttlelab_workloads::{Arrivals, Barrier, Executor, Kind, Plan, Pool, Workload};
 
@@ -22,23 +22,16 @@ pub fn sleepers(threads: usize, nap: Nanos) -> Workload {
 }
 
 pub fn scenario(workload: Workload, cpus: &[usize], client_cpu: usize, window: Window) -> Scenario {
-    Scenario {
-        plan: Plan { workload, seed: 0, window, cpus: cpus.to_vec(), resize: None, traced: false },
-        bandwidth: Bandwidth { period: window.bin, ..Bandwidth::default() },
-        pod: None,
-        weight: Scenario::DEFAULT_WEIGHT,
-        client_cpus: vec![client_cpu],
-        neighbour: None,
-    }
+    let plan = Plan { workload, seed: 0, window, cpus: cpus.to_vec(), resize: None, traced: false };
+    Scenario { client_cpus: vec![client_cpu], ..Scenario::alone(plan, window.bin) }
 }
 
 fn operations(seen: &Observation) -> f64 {
-    seen.record.bins.iter().map(|bin| bin.operations).sum::<u64>().max(1) as f64
+    seen.record.operations().max(1) as f64
 }
 
 fn overhead(seen: &Observation) -> f64 {
-    seen.accounts.usage.unwrap_or(0) as f64
-        - seen.record.bins.iter().map(|bin| bin.work).sum::<Nanos>() as f64
+    seen.accounts.usage.unwrap_or(0) as f64 - seen.record.work() as f64
 }
 
 /// What a probe is read by. Each grows with the cost that it is for.
@@ -58,12 +51,9 @@ impl Figure {
             |figure: fn(&Observation) -> f64| Data::new(runs.iter().map(figure).collect::<Vec<_>>()).median();
         match self {
             Self::Overhead => median(|seen| overhead(seen) / operations(seen)),
-            Self::OverheadOfSwitch => median(|seen| {
-                // Switches are counted through the warm-up too.
-                let window = seen.record.window;
-                overhead(seen) / window.length() as f64 * window.end() as f64
-                    / seen.record.context_switches.max(1) as f64
-            }),
+            Self::OverheadOfSwitch => {
+                median(|seen| overhead(seen) / seen.record.switches_in_window().max(1.0))
+            }
             Self::Latency => median(|seen| {
                 let medians = seen.record.latencies.iter().flat_map(|latencies| latencies.quantiles(&[0.5]));
                 medians.map(|median| median.latency as f64).sum()

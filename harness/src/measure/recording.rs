@@ -34,15 +34,10 @@ fn holds_back(experiment: &Experiment) -> bool {
 
 impl Lab {
     /// The inner error says why the program could not be recorded. `length` is for a server.
-    pub fn record(
-        &self,
-        manifest: &Manifest,
-        point: &Point,
-        length: Nanos,
-    ) -> Result<Result<Recording, String>> {
+    fn record(&self, manifest: &Manifest, point: &Point, length: Nanos) -> Result<Result<Recording, String>> {
         let Some(program) = point.spec.program() else { return Ok(Err("it is no program".into())) };
-        let mut scenario = point.spec.scenario(&manifest.host, manifest.seed.wrapping_add(OWN_SEED));
-        (scenario.bandwidth.quota, scenario.pod, scenario.neighbour) = (None, None, None);
+        let mut scenario =
+            point.spec.scenario(&manifest.host, manifest.seed.wrapping_add(OWN_SEED)).unhindered();
         scenario.plan.window = Window::covering(point.spec.warmup, length, scenario.bandwidth.period);
         let (began, mut taken) = (clock::now(), Vec::new());
         for _ in 0..TRIES {
@@ -68,6 +63,14 @@ impl Lab {
         taken.sort_by_key(|(disturbed, recording)| (*disturbed, recording.used()));
         let alike = taken.iter().filter(|(disturbed, _)| *disturbed == taken[0].0).count();
         Ok(Ok(taken.swap_remove((alike - 1) / 2).1))
+    }
+
+    /// For longer than before a run, since advice rests on it alone.
+    pub fn record_for_sizing(&self, manifest: &Manifest, point: &Point) -> Result<Recording> {
+        let (name, length) =
+            (&manifest.experiments[0].name, (4 * point.spec.duration).clamp(5 * SECOND, 120 * SECOND));
+        note(format_args!("Recording {name} with no limit, for {} s.", length / SECOND));
+        self.record(manifest, point, length)?.map_err(anyhow::Error::msg)
     }
 
     /// One for each way to run a program: points that differ only in their limits share it.

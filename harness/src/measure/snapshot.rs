@@ -1,7 +1,5 @@
 //! Reading the kernel's counters and the host's noise at both ends of a window.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use nix::time::ClockId;
 use procfs::{CurrentSI, KernelStats};
@@ -9,7 +7,7 @@ use throttlelab_cgroup::{Counters, CpuSet};
 use throttlelab_model::{Accounts, Bandwidth, Machine, Scenario};
 use throttlelab_workloads::native::clock;
 use throttlelab_workloads::native::worker::GRACE;
-use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, millis, seconds};
+use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, millis, nanos, seconds};
 
 use super::Readings;
 use super::groups::{Groups, with_pod};
@@ -23,10 +21,6 @@ const MOST_STEAL: f64 = 0.03;
 
 /// Around a switch, two CPUs may each go in and out of idle. The kernel counts that as neither idle time nor anybody's usage.
 const IDLE_LOOP: Nanos = 5 * MICROSECOND;
-
-fn nanos(duration: Duration) -> Nanos {
-    duration.as_nanos() as Nanos
-}
 
 pub struct Snapshot {
     pub at: Nanos,

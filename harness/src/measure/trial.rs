@@ -87,9 +87,7 @@ impl Lab {
         groups.lift_limit(scenario)?;
 
         let (record, resident, reserved) = collect(&mut workers, scenario)?;
-        let switches =
-            record.context_switches as f64 * plan.window.length() as f64 / plan.window.end() as f64;
-        let mut readings = after.since(&before, cpus.len(), switches as u64);
+        let mut readings = after.since(&before, cpus.len(), record.switches_in_window() as u64);
         readings.check_on_time(&before, start, end);
 
         groups.remove()?;

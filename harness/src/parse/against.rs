@@ -1,6 +1,7 @@
 //! `--against`: the base of each point, made from that point with another program or other values.
 
 use serde::{Deserialize, Serialize};
+use throttlelab_workloads::time::millis;
 
 use super::expand::{Combination, resolve, server_duration, subject};
 use super::origin::Origin;
@@ -8,8 +9,10 @@ use super::secrets::mask_against;
 use super::{Draft, Entry, Experiment, HostFacts, Point, Value, Variables};
 use crate::exit::BadInput;
 
-/// In a server's window, by default. It is fewer than in other runs, since many short pairs see more than a few long ones.
-const SERVER_REQUESTS: f64 = 100.0;
+/// A server's defaults are shorter than in other runs, since many short pairs see more than a few long ones.
+const SERVER_REQUESTS: f64 = 50.0;
+const SERVER_LEAST_S: f64 = 1.0;
+const SERVER_WARMUP_MS: f64 = 500.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BaseSide {
@@ -99,8 +102,8 @@ impl Against {
                 .filter(|(entry, _)| changed().all(|other| subject(other) != subject(entry)));
             let combination: Combination = changed().map(|entry| (entry, 0)).chain(kept).collect();
             let base = resolve(&combination, facts).map_err(|fault| draft.refusal(&fault, &combination))?;
-            let has_duration = combination.iter().any(|(entry, _)| entry.key.name == "duration");
-            points.push(with_one_window([new.clone(), base], has_duration));
+            let is_given = |name: &str| combination.iter().any(|(entry, _)| entry.key.name == name);
+            points.push(with_one_window([new.clone(), base], is_given));
             Ok(())
         })?;
         Ok(points)
@@ -161,10 +164,15 @@ impl Against {
 }
 
 /// The longer of the two sides' windows holds for both, so that they meet the same arrivals.
-fn with_one_window(mut sides: [Point; 2], has_duration: bool) -> [Point; 2] {
-    for side in &mut sides {
-        if !has_duration && side.spec.server().is_some() {
-            side.settings.set("duration", server_duration(&side.settings, SERVER_REQUESTS));
+fn with_one_window(mut sides: [Point; 2], is_given: impl Fn(&str) -> bool) -> [Point; 2] {
+    for side in sides.iter_mut().filter(|side| side.spec.server().is_some()) {
+        if !is_given("duration") {
+            side.settings.set("duration", server_duration(&side.settings, SERVER_REQUESTS, SERVER_LEAST_S));
+        }
+        if !is_given("warmup") {
+            // The limit holds for its second half, which should span two periods.
+            let periods = 4.0 * millis(side.spec.limits.period);
+            side.settings.set("warmup", Value::Number(periods.max(SERVER_WARMUP_MS)));
         }
     }
     for key in ["duration", "warmup"] {

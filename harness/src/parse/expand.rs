@@ -92,8 +92,8 @@ pub(super) fn concrete(key: &Key, value: &Value, settings: &Settings, host: &Hos
 }
 
 /// Whole seconds in which about this many requests arrive.
-pub(super) fn server_duration(settings: &Settings, requests: f64) -> Value {
-    let usual = settings.number("rate").map_or(2.0, |rate| (requests / rate).clamp(2.0, 30.0));
+pub(super) fn server_duration(settings: &Settings, requests: f64, least_s: f64) -> Value {
+    let usual = settings.number("rate").map_or(least_s, |rate| (requests / rate).clamp(least_s, 30.0));
     Value::Number(1000.0 * usual.max(settings.spec().seconds_for_enough_requests()).ceil().min(3600.0))
 }
 
@@ -110,7 +110,7 @@ fn derived(key: &Key, settings: &Settings, facts: &HostFacts) -> Result<Option<V
             Value::Number(number("processes") * (number("threads") * growth.max(1.0)).ceil().max(1.0))
         }
         // A real server's p99 needs some hundreds of requests.
-        "duration" if settings.get("url").is_some() => server_duration(settings, 500.0),
+        "duration" if settings.get("url").is_some() => server_duration(settings, 500.0, 2.0),
         "duration" => {
             let spec = settings.spec();
             let seconds = (5.0 * spec.round_ms() / 1000.0).max(spec.seconds_for_enough_requests());

@@ -159,6 +159,10 @@ pub fn keys_of<'a>(experiments: impl IntoIterator<Item = &'a Experiment>) -> Vec
 }
 
 impl Experiment {
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.points.iter().map(|point| &point.spec)
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &'static Key> + Clone {
         keys_of([self]).into_iter()
     }

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use throttlelab_model::{GaveUp, Machine, Scenario, Simulated, formula, simulate};
-use throttlelab_workloads::Kind;
 use throttlelab_workloads::time::{Nanos, seconds};
+use throttlelab_workloads::{Arrivals, Executor, Kind};
 
 use self::recorded::Recorded;
 use self::sampling::{Sampled, simulated};
@@ -22,6 +22,9 @@ use crate::spec::{Metric, Metrics, TrialFigures, observed};
 use crate::store::recording::Recording;
 use crate::store::{Manifest, Prediction, Run};
 use crate::terminal::{self, figure};
+
+/// Requests that arrive together.
+const LARGE_SPIKE: usize = 1000;
 
 /// What was recorded for each experiment and point, or why that failed.
 pub type Recordings = HashMap<(usize, usize), Result<Arc<Recorded>, String>>;
@@ -60,7 +63,10 @@ fn any_trial(
 /// Where the validation finds the simulator unreliable. docs/model.md has the traced causes.
 fn known_miss(scenario: &Scenario) -> Option<&'static str> {
     let (workload, cpus) = (&scenario.plan.workload, scenario.plan.cpus.len());
-    if workload.kind != Kind::Convoy || workload.threads == 0 {
+    let starts_threads = workload.pool().is_some_and(|pool| pool.executor == Executor::ThreadPerRequest);
+    if starts_threads && matches!(workload.arrivals(), Some(Arrivals::Open { batch: LARGE_SPIKE.., .. })) {
+        Some("starting so many threads at once may cost three times the predicted overhead")
+    } else if workload.kind != Kind::Convoy || workload.threads == 0 {
         None
     } else if scenario.cores() < cpus as f64 && (cpus > 1 || workload.threads > 2) {
         Some("rare streaks decide a throttled convoy's mean, and the prediction may be off by over 2×")

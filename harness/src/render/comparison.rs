@@ -6,6 +6,9 @@ use crate::analyse::compare::{ChangeVerdict, Comparison, ComparisonRow, PointNam
 use crate::terminal;
 use crate::terminal::{bounded, figure, signed_percent};
 
+/// As a multiple of the measured values.
+const BEYOND_SENSE: f64 = 1000.0;
+
 impl std::fmt::Display for PairCount {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}: {} in {} s", self.name, terminal::count(self.pairs, "pair"), figure(self.seconds))?;
@@ -28,6 +31,16 @@ impl ComparisonRow {
         } else {
             let size = figure(difference.abs());
             format!("{}{size}", if difference < 0.0 && size != "0" { "-" } else { "+" })
+        }
+    }
+
+    /// On a logarithmic scale, two or three trials can put the upper end beyond all sense.
+    fn spell_interval(&self, (low, high): (f64, f64)) -> String {
+        let larger = self.base.unwrap_or(0.0).max(self.new.unwrap_or(0.0));
+        if larger > 0.0 && high > BEYOND_SENSE * larger {
+            format!("{} or more", self.spell(low))
+        } else {
+            format!("{} to {}", self.spell(low), self.spell(high))
         }
     }
 
@@ -62,9 +75,7 @@ impl ComparisonRow {
             bounded(self.base, self.base_is_bound),
             bounded(self.new, self.new_is_bound),
             self.base.zip(self.new).map(|(base, new)| self.spell(new - base)).unwrap_or_default(),
-            self.interval
-                .map(|(low, high)| format!("{} to {}", self.spell(low), self.spell(high)))
-                .unwrap_or_default(),
+            self.interval.map(|ends| self.spell_interval(ends)).unwrap_or_default(),
             threshold,
             remark.map_or_else(|| self.verdict.to_string(), |remark| format!("{} ({remark})", self.verdict)),
         ]
@@ -149,6 +160,9 @@ pub fn print(comparison: &Comparison, all: bool) -> std::io::Result<()> {
     let rows = if all { comparison.rows.iter().collect() } else { comparison.notable_rows() };
     if !rows.is_empty() {
         terminal::print(terminal::table(comparison.header()).add_rows(rows.iter().map(|row| row.cells())))?;
+    }
+    if let Some(lock) = &comparison.lock {
+        terminal::print(format_args!("{lock}."))?;
     }
     for (heading, lines) in comparison.remarks() {
         terminal::print(format_args!("{heading}:\n  {}", lines.join("\n  ")))?;

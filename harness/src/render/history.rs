@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::analyse::compare::history::{History, Trend};
 use crate::parse::Experiment;
 use crate::render::chart::{Annotation, Axis, Figure, Panel, Sample, Series, Spacing};
+use crate::spec::lock;
 use crate::terminal;
 use crate::terminal::figure;
 
@@ -65,6 +66,7 @@ impl History {
                             "Scaled to the last run's calibration. Noisy and failed runs are left out."
                                 .into(),
                         ],
+                        remarks: Vec::from_iter(lock::wording(experiment.specs(), true)),
                         ..Figure::default()
                     };
                     figures.push((format!("{}-{metric}{suffix}", experiment.file_stem()), figure));

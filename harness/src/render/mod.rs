@@ -6,9 +6,9 @@ pub mod diagnosis;
 pub mod export;
 pub mod history;
 mod latex;
-pub mod lock;
+
 pub mod outcome;
-pub mod pairs;
+
 pub mod report;
 pub mod sizing;
 pub mod summary_csv;

@@ -11,7 +11,7 @@ use super::report::{self, Source};
 use crate::analyse::compare::PointName;
 use crate::analyse::{Figures, Finding, PointSummary, Summary};
 use crate::parse::Experiment;
-use crate::spec::Metric;
+use crate::spec::{Metric, lock};
 use crate::store::{Manifest, Run, Status};
 use crate::terminal::{self, Table, bounded, figure, percent};
 
@@ -133,7 +133,7 @@ fn print_experiment(
     for metrics in &tables {
         terminal::print(format_args!("\n{}", points_table(experiment, points, metrics, measuring)))?;
     }
-    if let Some(lock) = super::lock::wording(experiment.points.iter().map(|point| &point.spec), measuring) {
+    if let Some(lock) = lock::wording(experiment.specs(), measuring) {
         terminal::print(format_args!("{lock}."))?;
     }
     let (metrics, mut told) = (tables.concat(), std::collections::HashSet::new());
@@ -160,7 +160,7 @@ fn print_experiment(
 
 /// The findings in sentences, and where the rest is.
 fn print_ending(run: &Run, summary: &Summary, findings: &[Finding]) -> std::io::Result<()> {
-    let source = Source { label: String::new(), run, summary };
+    let source = Source::of(run, summary);
     if summary.len() <= MOST_SUMMED_UP {
         for (name, found) in report::found(&source) {
             terminal::print(format_args!("\n{name}: {found}"))?;
@@ -180,6 +180,10 @@ fn print_ending(run: &Run, summary: &Summary, findings: &[Finding]) -> std::io::
             "  Against what {experiment} expects, “{claim}” came out as: {verdict}."
         ))?;
     }
+    print_places(run)
+}
+
+pub fn print_places(run: &Run) -> std::io::Result<()> {
     let what =
         if run.manifest.cgroup_version.is_some() { "Results" } else { "Nothing was measured. Predictions" };
     terminal::print(format_args!("\n{what} are in {}", run.dir.display()))?;

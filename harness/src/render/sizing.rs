@@ -113,7 +113,7 @@ impl Advice {
             subtitle,
             panels: vec![panel],
             notes: left_out.collect(),
-            remarks: Vec::from_iter(super::lock::wording([spec], false)),
+            remarks: Vec::from_iter(crate::spec::lock::wording([spec], false)),
             ..Figure::default()
         }
     }

@@ -1,6 +1,7 @@
 //! A point as typed values: its limits, what runs and how it is measured, and what follows from them.
 
 pub mod host;
+pub mod lock;
 mod metric;
 pub mod observed;
 mod placement;

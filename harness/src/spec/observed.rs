@@ -112,7 +112,7 @@ pub fn latency_figures(scenario: &Scenario, record: &Record) -> TrialFigures {
 }
 
 fn operations_per_second(record: &Record) -> f64 {
-    record.bins.iter().map(|bin| bin.operations as f64).sum::<f64>() / seconds(record.window.length())
+    record.operations() as f64 / seconds(record.window.length())
 }
 
 /// With the CPU time of one operation, where `metrics` has the usage.
@@ -157,7 +157,7 @@ pub fn figures(scenario: &Scenario, Observation { record, accounts, .. }: &Obser
     let useful = if spins && scenario.bandwidth.change.is_none() {
         steady_work(&record.bins) / window.bin as f64
     } else {
-        record.bins.iter().map(|bin| bin.work as f64).sum::<f64>() / length
+        record.work() as f64 / length
     };
     let units = useful / seconds(workload.compute);
 

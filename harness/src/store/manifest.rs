@@ -147,6 +147,10 @@ impl Manifest {
         self.format_version == 1 && matches!(spec.subject, Subject::BuiltIn(_))
     }
 
+    pub fn specs(&self) -> impl Iterator<Item = &Spec> {
+        self.experiments.iter().flat_map(Experiment::specs)
+    }
+
     pub fn points(&self) -> impl Iterator<Item = &Point> {
         self.experiments.iter().flat_map(|experiment| &experiment.points)
     }

@@ -1,12 +1,11 @@
 //! Taking a recording of a live group. The caller does the waiting between samples.
 
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use throttlelab_cgroup::{Counters, Observed};
 use throttlelab_workloads::native::clock;
-use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, nanos};
 
 use super::thread_clocks::{ThreadClock, ThreadClocks};
 use crate::store::recording::{Header, RecordingWriter, RequestLog, Sample, VERSION};
@@ -26,10 +25,6 @@ pub struct Recorder<W> {
     interval: Nanos,
     pub began: Nanos,
     sampled: Nanos,
-}
-
-fn nanos(time: Duration) -> Nanos {
-    time.as_nanos() as Nanos
 }
 
 impl<W: Write> Recorder<W> {

@@ -68,6 +68,17 @@ fn a_plain_verdict_stops_the_run_and_is_written_as_compare_writes_it() {
 }
 
 #[test]
+fn the_report_has_the_verdicts_and_the_chart_of_the_pairs_also_for_a_paper() {
+    let (dir, _) = taken(paired(30.0, "1%", &[]), |_, slot| timed(slot, 0.02, 0.001));
+    let read = |name| fs::read_to_string(dir.path().join(name)).unwrap();
+    call("report", [dir.path()], &["--formats", "svg"]).says(0, &["Regression"]);
+    let page = read("report.html");
+    assert!(page.contains("Regression: 1 regressed") && page.contains("the new side against its base"));
+    call("report", [dir.path()], &["--formats", "svg", "--paper"]).says(0, &[]);
+    assert!(read("plots/true-pairs-1col.txt").contains("against its base"));
+}
+
+#[test]
 fn the_sides_share_a_seed_and_take_turns_to_go_first_until_the_budget_is_spent() {
     let (dir, run) = taken(paired(40.0, "1%", &[]), |_, slot| timed(slot, 0.0, 0.2));
     assert_eq!(run.trials.len(), 80);
@@ -231,17 +242,19 @@ fn a_base_that_would_be_no_other_or_cannot_run_is_refused() {
 }
 
 #[test]
-fn a_servers_window_is_short_unless_it_is_given() {
-    let seconds = |options: &str| {
+fn a_servers_trial_is_short_unless_it_is_given() {
+    let millis = |options: &str| {
         let arguments = format!(
             "--set url=http://127.0.0.1:{{port}} --set arrivals=poisson --set rate=25 {options} -- true {{port}}"
         );
         let plan = planned(&arguments.split_whitespace().collect::<Vec<_>>());
-        plan.points().map(|point| point.spec.duration / 1_000_000_000).collect::<Vec<_>>()
+        plan.points()
+            .map(|point| [point.spec.warmup, point.spec.duration].map(|time| time / 1_000_000))
+            .collect::<Vec<_>>()
     };
-    assert_eq!(seconds(""), [20]);
-    assert_eq!(seconds("--against true"), [4, 4]);
-    assert_eq!(seconds("--against true --set duration=9s"), [9, 9]);
+    assert_eq!(millis(""), [[2000, 20_000]]);
+    assert_eq!(millis("--against true"), [[500, 2000]; 2]);
+    assert_eq!(millis("--against true --set warmup=3s --set duration=9s"), [[3000, 9000]; 2]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ fn a_recording_has_the_groups_use_by_thread_and_nothing_of_its_text() {
     let limits = Limits::unlimited(site.cpus().clone());
     let group = site.create(&Limits { quota: Some(limits.period / 4), ..limits }).unwrap();
     // A thread that stays, beside processes that come and go.
-    let script = "while :; do /bin/true; done & while :; do :; done # PRIVATE";
+    let script = "while :; do (:); done & while :; do :; done # PRIVATE";
     let mut busy = group.spawn(Command::new("sh").args(["-c", script])).unwrap();
     let dir = tempfile::tempdir().unwrap();
     let file = dir.path().join("recording");

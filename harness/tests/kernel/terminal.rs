@@ -22,6 +22,13 @@ fn measuring_commands_fit_and_a_run_ends_with_its_findings() {
     {
         assert!(run.contains(phrase), "{phrase} in {run}");
     }
+    assert!(
+        shown("run --repeat run --calibration earlier --no-report --out again", dir.path()).contains("like")
+    );
+    let gate = shown("run a.toml --against threads=2 --budget 1s --out gate", dir.path());
+    for phrase in ["GIL: emulated.", "threads: 2 → ", "The report is gate/report.html"] {
+        assert!(gate.contains(phrase), "{phrase} in {gate}");
+    }
     for line in ["doctor", "clean", "inspect --duration 200ms", "record --duration 1s --out a.jsonl"] {
         shown(line, dir.path());
     }

@@ -98,9 +98,7 @@ impl World<'_> {
                 self.go_on_with(thread, LockStep::Take { ticket: Some(ticket), timed_out });
             }
             LockStep::Asked { ticket, generation, until } => {
-                self.go_on_with(thread, LockStep::Wait { ticket, generation, until, timed_out: false });
-                self.unlock(cpu, thread);
-                self.sleep_until(cpu, thread, until);
+                self.begin_lock_wait(cpu, thread, ticket, generation, until);
             }
             LockStep::Taken => {
                 self.unlock(cpu, thread);
@@ -143,6 +141,12 @@ impl World<'_> {
         }
     }
 
+    fn begin_lock_wait(&mut self, cpu: usize, thread: usize, ticket: u64, generation: u64, until: Nanos) {
+        self.go_on_with(thread, LockStep::Wait { ticket, generation, until, timed_out: false });
+        self.unlock(cpu, thread);
+        self.sleep_until(cpu, thread, until);
+    }
+
     fn try_to_take(&mut self, cpu: usize, thread: usize, ticket: Option<u64>, timed_out: bool) {
         let now = self.clock.now();
         let gil = self.gil(thread);
@@ -158,15 +162,13 @@ impl World<'_> {
             }
             let (ticket, generation, until) =
                 (gil.protocol.ticket(), gil.condition.wait(thread), now + gil.interval);
-            self.go_on_with(thread, LockStep::Wait { ticket, generation, until, timed_out: false });
             if collides {
                 // The holder goes to sleep on the mutex first, and the kernel charges it then.
                 self.gil(thread).mutex.held = true;
                 self.pay(cpu, self.machine.costs.switch);
                 return self.go_on_with(thread, LockStep::Asked { ticket, generation, until });
             }
-            self.unlock(cpu, thread);
-            return self.sleep_until(cpu, thread, until);
+            return self.begin_lock_wait(cpu, thread, ticket, generation, until);
         }
         gil.protocol.take(thread);
         gil.counter.taken(thread, ticket.map(|_| timed_out), now);

@@ -23,7 +23,7 @@ use thresholds::GateRule;
 
 use crate::exit::Exit;
 use crate::parse::Experiment;
-use crate::spec::Metric;
+use crate::spec::{Metric, lock};
 use crate::store::{Manifest, Run};
 
 /// In rising order of concern.
@@ -88,6 +88,9 @@ pub struct Comparison {
     pub only_in_new: Vec<PointName>,
     /// Of the hosts, calibrations and settings.
     pub differences: Vec<String>,
+    /// Whose GIL the points have, if any has one.
+    #[serde(skip)]
+    pub lock: Option<String>,
     /// For a run in pairs, how many each point took.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pairs: Option<Vec<pairs::PairCount>>,
@@ -205,6 +208,7 @@ impl Comparison {
             unjudged,
             only_in_base,
             differences,
+            lock: lock::wording(base.manifest.specs().chain(new.manifest.specs()), true),
             pairs: None,
         }
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::exit::BadInput;
 use crate::parse::Value;
-use crate::spec::Metric;
+use crate::spec::{Metric, lock};
 use crate::stats::Look;
 use crate::store::pairs::{PARTNER_DISCARDED, PairedPoint, Tally};
 use crate::store::{Manifest, Run, Status, Trial, folder};
@@ -103,6 +103,14 @@ fn is_decided(rows: &[&ComparisonRow]) -> bool {
 }
 
 impl Comparison {
+    /// By its own thresholds; `None` for a run that is not in pairs.
+    pub fn of_gate(run: &Run) -> Result<Option<Self>, BadInput> {
+        if run.manifest.pairing.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self::of_pairs(run, &rules(run, &[])?)))
+    }
+
     pub fn of_pairs(run: &Run, rules: &Rules) -> Self {
         let (manifest, points, tallies) = (&run.manifest, trials::by_point(run), run.tallies());
         let name_of = |at: PairedPoint| PointName::of(manifest, (at.new, at.point));
@@ -170,6 +178,7 @@ impl Comparison {
             only_in_base: Vec::new(),
             only_in_new: Vec::new(),
             differences: differences(manifest),
+            lock: lock::wording(manifest.specs(), true),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What higher limits would win, from the recording that a watch is.
 
 use serde::Serialize;
-use throttlelab_model::{Bandwidth, Scenario};
+use throttlelab_model::Scenario;
 use throttlelab_workloads::time::{Nanos, Window};
 use throttlelab_workloads::{Kind, Plan, Workload};
 
@@ -22,26 +22,14 @@ pub struct LimitGain {
 }
 
 pub fn gains(recording: &Recording, limits: &[f64], period: Nanos, host: &Host) -> Vec<LimitGain> {
-    let cpus: Vec<usize> = (0..recording.header.cpus).collect();
-    let scenario = |quota| Scenario {
-        plan: Plan {
-            workload: Workload::of(Kind::SPIN),
-            seed: 0,
-            window: Window::default(),
-            cpus: cpus.clone(),
-            resize: None,
-            traced: false,
-        },
-        bandwidth: Bandwidth { quota, period, ..Bandwidth::default() },
-        pod: None,
-        weight: Scenario::DEFAULT_WEIGHT,
-        client_cpus: Vec::new(),
-        neighbour: None,
-    };
+    let (workload, cpus) = (Workload::of(Kind::SPIN), (0..recording.header.cpus).collect());
+    let plan = Plan { workload, seed: 0, window: Window::default(), cpus, resize: None, traced: false };
+    let unlimited = Scenario::alone(plan, period);
     let machine = host.machine();
-    let Ok(model) = UsageModel::of(recording, &scenario(None), &machine) else { return Vec::new() };
+    let Ok(model) = UsageModel::of(recording, &unlimited, &machine) else { return Vec::new() };
     let delay = |limit: f64| {
-        let limited = scenario(Some((limit * period as f64) as Nanos));
+        let mut limited = unlimited.clone();
+        limited.bandwidth.quota = Some((limit * period as f64) as Nanos);
         let at = |phase| {
             model.trial(&limited, &machine, phase).ok()?.0.metrics.get(&Metric::AddedDelayP99).copied()
         };

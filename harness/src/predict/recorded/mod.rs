@@ -34,8 +34,7 @@ pub enum Recorded {
 impl Recorded {
     /// An error says why nothing can be predicted.
     pub fn of(recording: &Recording, spec: &Spec, host: &Host, machine: &Machine) -> Result<Self, String> {
-        let mut as_recorded = spec.scenario(host, 0);
-        (as_recorded.bandwidth.quota, as_recorded.pod, as_recorded.neighbour) = (None, None, None);
+        let mut as_recorded = spec.scenario(host, 0).unhindered();
         as_recorded.plan.cpus = (0..recording.header.cpus).collect();
         as_recorded.client_cpus.clear();
         Ok(match (spec.program(), &recording.load) {

@@ -214,3 +214,57 @@ fn task(due: Nanos, cpu: Nanos, wait: Nanos, first_part: f64) -> Task {
     let before = (cpu as f64 * first_part) as Nanos;
     Task { due, before, wait, after: cpu - before, timed: true }
 }
+
+#[cfg(test)]
+mod tests {
+    use throttlelab_workloads::time::MILLISECOND;
+    use throttlelab_workloads::{Kind, Plan, Workload};
+
+    use super::*;
+    use crate::spec::Host;
+    use crate::store::recording::{Header, Sample, VERSION};
+
+    /// Requests take 1 ms of CPU and wait for 9. The batch of the probe is served one after the other.
+    /// Of the steady load, every second arrival is three at once, which end `apart` after each other.
+    fn fitted_threads(apart: Nanos) -> usize {
+        let ms = MILLISECOND;
+        let batch = |due: Nanos, size: Nanos, apart: Nanos| {
+            (0..size).map(move |rank| (due, due + 10 * ms + rank * apart))
+        };
+        let requests = Vec::from_iter((0..20).flat_map(|at| batch(at * 100 * ms, 1 + at % 2 * 2, apart)));
+        let log =
+            RequestLog { until: 2 * SECOND, requests, probes: vec![batch(3 * SECOND, 8, 10 * ms).collect()] };
+        let sample = |&(_, done): &Answer| Sample { end: done, length: ms, used: ms, ..Sample::default() };
+        let recording = Recording {
+            header: Header {
+                throttlelab_recording: VERSION,
+                kernel: "6.12".into(),
+                cpus: 2,
+                interval_us: 1000,
+                limit_cores: None,
+            },
+            samples: log.requests.iter().chain(&log.probes[0]).map(sample).collect(),
+            length: 4 * SECOND,
+            nr_throttled: 0,
+            load: None,
+            is_cut: false,
+        };
+        let workload = Workload::of(Kind::SPIN);
+        let plan = Plan {
+            workload,
+            seed: 0,
+            window: Window::default(),
+            cpus: vec![0, 1],
+            resize: None,
+            traced: false,
+        };
+        let (scenario, machine) = (Scenario::alone(plan, 100 * ms), Host::read().unwrap().machine());
+        ServerModel::of(&recording, &log, &scenario, &machine).unwrap().capacity.serving
+    }
+
+    #[test]
+    fn a_slow_batch_means_few_threads_only_if_the_steady_load_agrees() {
+        assert_eq!(fitted_threads(10 * MILLISECOND), 1);
+        assert!(fitted_threads(MILLISECOND) >= 64);
+    }
+}

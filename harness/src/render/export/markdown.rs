@@ -3,6 +3,7 @@
 use super::ExportedFigure;
 use crate::analyse::Finding;
 use crate::analyse::compare::Comparison;
+use crate::spec::lock;
 use crate::store::Run;
 use crate::terminal::{self, figure};
 
@@ -35,6 +36,11 @@ fn table<const N: usize>(header: [&str; N], rows: impl ExactSizeIterator<Item = 
     format!("\n| {} |\n|{}\n{lines}", header.join(" | "), "---|".repeat(N))
 }
 
+/// To follow another sentence.
+fn sentence(words: Option<&str>) -> String {
+    words.map(|words| format!(" {words}.")).unwrap_or_default()
+}
+
 pub fn comparison(comparison: &Comparison) -> String {
     let [base, new] = [&comparison.base, &comparison.new].map(|dir| text(&dir.to_string_lossy()));
     let source = if comparison.pairs.is_some() {
@@ -42,7 +48,8 @@ pub fn comparison(comparison: &Comparison) -> String {
     } else {
         format!("Base: {base}. New: {new}")
     };
-    let mut page = format!("## {}\n\n{source}.\n", comparison.conclusion());
+    let mut page =
+        format!("## {}\n\n{source}.{}\n", comparison.conclusion(), sentence(comparison.lock.as_deref()));
     page += &table(comparison.header(), comparison.notable_rows().iter().map(|row| row.cells()));
     for (heading, lines) in comparison.remarks() {
         page += &format!(
@@ -56,7 +63,8 @@ pub fn comparison(comparison: &Comparison) -> String {
 pub fn run(run: &Run, measurements: &[ExportedFigure], findings: &[Finding]) -> String {
     let host = &run.manifest.host;
     let about =
-        format!("Started {}, on Linux {} with {} CPUs.", run.manifest.started, host.kernel, host.online_cpus);
+        format!("Started {}, on Linux {} with {} CPUs.", run.manifest.started, host.kernel, host.online_cpus)
+            + &sentence(lock::wording(run.manifest.specs(), true).as_deref());
     let claims = findings.iter().map(|finding| {
         let measured = finding.spell_measured();
         [

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::to_string_pretty;
 
 use crate::analyse::Summary;
-use crate::analyse::compare::{Comparison, PointName, pairs};
+use crate::analyse::compare::{Comparison, PointName};
 use crate::exit::BadInput;
 use crate::render::report::{Source, table_files};
 use crate::spec::{Better, Metric};
@@ -71,10 +71,7 @@ fn as_series(run: &Run, mut measurements: Vec<ExportedFigure>, name: Option<&str
 
 /// Every export. Of a run in pairs, trackers get the new side, and the rest are its verdicts.
 pub fn all(run: Run, name: Option<&str>) -> Result<Outputs> {
-    let verdicts = match run.manifest.pairing {
-        Some(_) => Some(Comparison::of_pairs(&run, &pairs::rules(&run, &[])?)),
-        None => None,
-    };
+    let verdicts = Comparison::of_gate(&run)?;
     let run = &run.without_base();
     if name.is_some() && run.manifest.experiments.len() > 1 {
         return Err(BadInput::at("--name", "the run has several experiments, which need a name each").into());
@@ -100,6 +97,6 @@ pub fn all(run: Run, name: Option<&str>) -> Result<Outputs> {
             "warning: lower bounds, and points with noisy or failed trials, are left out of the JSON files",
         );
     }
-    let tables = table_files::of(&Source { label: String::new(), run, summary: &summary })?;
+    let tables = table_files::of(&Source::of(run, &summary))?;
     Ok(Outputs::from_iter([Outputs(files.map(|(name, text)| (name.into(), text.into())).into()), tables]))
 }

@@ -2,7 +2,7 @@
 
 use super::layout::SweepLayout;
 use super::sweep::{Sweep, SweepRow};
-use super::{details, overview, quantity, words};
+use super::{details, overview, pairs, quantity, words};
 use crate::parse::{AxisScale, ChartChoice, ChartStyle};
 use crate::render::chart::{self, Axis, Drawing, Figure, Layout, Shape, Spacing, Typeface, Width};
 use crate::store::Timeline;
@@ -130,7 +130,11 @@ pub fn of(sweep: &Sweep, layout: &Layout) -> Vec<Chart> {
     if let Some((_, main)) = figures.first_mut() {
         restyle_axes(main, &sweep.experiment.chart);
     }
-    let figure = |(suffix, figure): (&str, Figure)| {
+    // An overlay's runs have each their own base.
+    let paired = if let [only] = sweep.parts[..] { pairs::figures(only) } else { Vec::new() };
+    let figures =
+        paired.into_iter().chain(figures.into_iter().map(|(suffix, figure)| (suffix.into(), figure)));
+    let figure = |(suffix, figure): (String, Figure)| {
         Chart::new(format!("{}{suffix}", sweep.stem), layout, words::method(sweep), |layout| {
             figure.draw(layout)
         })
@@ -142,5 +146,5 @@ pub fn of(sweep: &Sweep, layout: &Layout) -> Vec<Chart> {
             chart::timeline::draw(timeline, sweep.title(), &subtitle, &remarks, layout)
         })
     };
-    figures.into_iter().map(figure).chain(timelines(sweep).map(timeline)).collect()
+    figures.map(figure).chain(timelines(sweep).map(timeline)).collect()
 }

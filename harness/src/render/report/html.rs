@@ -7,6 +7,7 @@ use super::facts::{self, Facts};
 use super::sweep::{Source, Sweep};
 use super::table::Table;
 use super::{Chart, words};
+use crate::analyse::compare::Comparison;
 use crate::terminal;
 
 const MOST_ROWS: usize = 60;
@@ -20,6 +21,8 @@ struct ReportPage<'a> {
     overlay: bool,
     takeaways: Vec<String>,
     tally: String,
+    /// Each with the label of its run.
+    gates: Vec<(&'a str, &'a Comparison)>,
     sections: Vec<Section<'a>>,
     parity: Option<&'a Chart>,
     runs: Vec<Provenance<'a>>,
@@ -100,6 +103,10 @@ pub fn page(
         overlay: sources.len() > 1,
         takeaways: claims::takeaways(claims.iter().map(|(_, claim)| claim)),
         tally: claims::tally(claims.iter().map(|(_, claim)| claim)),
+        gates: sources
+            .iter()
+            .filter_map(|source| Some((source.label.as_str(), source.gate.as_ref()?)))
+            .collect(),
         sections: sections.collect(),
         parity,
         runs: runs.collect(),

@@ -8,11 +8,13 @@ mod facts;
 mod html;
 mod layout;
 mod overview;
+mod pairs;
 mod parity;
 mod quantity;
 mod sweep;
 mod table;
 pub mod table_files;
+mod table_latex;
 mod trace;
 mod words;
 
@@ -97,7 +99,7 @@ fn warn_of_height(charts: &[Chart], wanted_pt: f64, files: &Files) {
 
 /// Writes `plots/` and `report.html` into the run's folder.
 pub fn write(run: &Run, summary: &Summary) -> Result<()> {
-    of(&[Source { label: String::new(), run, summary }], &Files::default())?.write(&run.dir)
+    of(&[Source::judged(String::new(), run, summary)?], &Files::default())?.write(&run.dir)
 }
 
 /// Reports on one run, or on several laid over each other.

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::{PARITY, quantity};
+use crate::analyse::compare::Comparison;
 use crate::analyse::{PointSummary, Summary};
+use crate::exit::BadInput;
 use crate::parse::keys::CASE;
 use crate::parse::{Experiment, Key, Point, Value, keys_of};
 use crate::render::chart::Standing;
-use crate::render::lock;
-use crate::spec::Metric;
+use crate::spec::{Metric, lock};
 use crate::store::Run;
 
 pub struct Source<'a> {
@@ -16,6 +17,19 @@ pub struct Source<'a> {
     pub label: String,
     pub run: &'a Run,
     pub summary: &'a Summary,
+    /// The verdicts of a run in pairs.
+    pub gate: Option<Comparison>,
+}
+
+impl<'a> Source<'a> {
+    pub fn of(run: &'a Run, summary: &'a Summary) -> Self {
+        Self { label: String::new(), run, summary, gate: None }
+    }
+
+    /// As a report shows it.
+    pub fn judged(label: String, run: &'a Run, summary: &'a Summary) -> Result<Self, BadInput> {
+        Ok(Self { label, run, summary, gate: Comparison::of_gate(run)? })
+    }
 }
 
 /// An experiment in one run.

@@ -1,5 +1,7 @@
 //! An experiment's figures as a table.
 
+use std::ops::Range;
+
 use super::sweep::{Sweep, SweepRow, spread};
 use super::{quantity, words};
 use crate::render::chart::{grouped, readable};
@@ -24,6 +26,15 @@ pub struct TableLine {
     pub cells: Vec<FigureCell>,
     pub trials: usize,
     pub remarks: Vec<String>,
+}
+
+impl TableLine {
+    /// Its keys, its trials, and the figures of these metrics.
+    pub fn texts(&self, metrics: Range<usize>) -> Vec<String> {
+        let figures = self.cells[metrics].iter().flat_map(|cell| [&cell.measured, &cell.model]);
+        let trials = self.trials.to_string();
+        self.keys.iter().chain([&trials]).chain(figures.map(|figure| &figure.compact)).cloned().collect()
+    }
 }
 
 pub struct FigureCell {

@@ -1,6 +1,6 @@
 //! Settings, hosts and results in words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use throttlelab_workloads::time::seconds;
 
@@ -9,8 +9,7 @@ use super::{parity, quantity};
 use crate::analyse::Figures;
 use crate::parse::{Key, keys_of};
 use crate::render::chart::{Standing, readable};
-use crate::render::lock;
-use crate::spec::{Metric, Regimes, Spec};
+use crate::spec::{Metric, Regimes, Spec, lock};
 use crate::store::Timeline;
 use crate::terminal::{bound_sign, count, percent};
 
@@ -145,16 +144,23 @@ pub fn caveats(sweep: &Sweep) -> Vec<String> {
         (missing > 0 && sweep.is_measured()).then(|| {
             format!("No measurement at {}; a hollow marker is the model alone.", count(missing, "point"))
         }),
-        sweep
-            .rows
-            .iter()
-            .filter(|row| row.summed.failed_trials == 0)
-            .find_map(|row| row.summed.note.as_ref())
-            .map(|note| format!("Where a figure is missing, {note}.")),
+        commonest_note(sweep),
         unswept_differences(sweep),
     ];
     let text = caveats.into_iter().flatten().collect::<Vec<_>>().join(" ");
     if text.is_empty() { Vec::new() } else { vec![text] }
+}
+
+/// A chart has room for one; the table has them all.
+fn commonest_note(sweep: &Sweep) -> Option<String> {
+    let mut points = BTreeMap::<&String, usize>::new();
+    for row in sweep.rows.iter().filter(|row| row.summed.failed_trials == 0) {
+        if let Some(note) = &row.summed.note {
+            *points.entry(note).or_default() += 1;
+        }
+    }
+    let (note, points) = points.into_iter().max_by_key(|&(_, points)| points)?;
+    Some(format!("At {}, {note}.", count(points, "point")))
 }
 
 /// Runs that are laid over each other may have been set up differently.

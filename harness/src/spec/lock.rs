@@ -1,6 +1,6 @@
 //! Whose lock a figure was taken with, which every chart, table and caption must say.
 
-use crate::spec::Spec;
+use super::Spec;
 
 pub fn has_lock(spec: &Spec) -> bool {
     spec.workload().is_some_and(|workload| workload.gil.is_some())
