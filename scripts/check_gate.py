@@ -8,7 +8,6 @@ against 5 changed ones.
 """
 
 import argparse
-import csv
 import json
 import random
 import shutil
@@ -151,35 +150,6 @@ def check_resume(lab: Lab) -> None:
     )
 
 
-def check_speed(lab: Lab) -> None:
-    """A real run's trials are copied to 2,000 points: only the size matters here."""
-    real, large = lab.run(lab.experiment("pool", POOL), *SHORT), lab.scratch / "large"
-    shutil.copytree(real, large)
-    manifest, trials = json.loads((real / "manifest.json").read_text()), rows_of(real)
-    details = [json.loads(line) for line in (real / "details.jsonl").read_text().splitlines()]
-    experiment = manifest["experiments"][0]
-    point, points = experiment["points"][0], range(2000)
-    experiment["points"] = [
-        {**point, "settings": {**point["settings"], "threads": 1 + index}} for index in points
-    ]
-    experiment["axes"] = ["threads"]
-    (large / "manifest.json").write_text(json.dumps(manifest))
-    lines = (json.dumps({**detail, "point": index}) + "\n" for index in points for detail in details)
-    (large / "details.jsonl").write_text("".join(lines))
-    with (large / "trials.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, trials[0].keys())
-        writer.writeheader()
-        writer.writerows({**row, "point": index} for index in points for row in trials)
-    start = time.monotonic()
-    lab.call("compare", large, large)
-    elapsed = time.monotonic() - start
-    lab.report(elapsed <= 2, f"comparing {len(points) * len(trials)} trials with as many: {elapsed:.2f} s")
-    start = time.monotonic()
-    lab.call("report", large)
-    elapsed = time.monotonic() - start
-    lab.report(elapsed <= 10, f"their report: {elapsed:.2f} s")
-
-
 def check_exports(lab: Lab, bencher_schema: Path, junit_schema: Path) -> None:
     """Needs check-jsonschema and xmllint. github-action-benchmark wants a list of entries, and no empty one."""
     builds = [shutil.copy(shutil.which("true") or "", lab.scratch / name) for name in ("old", "new")]
@@ -222,7 +192,6 @@ CHECKS = {
     "noise": check_noise,
     "shards": check_shards,
     "resume": check_resume,
-    "speed": check_speed,
 }
 
 

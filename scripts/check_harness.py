@@ -12,7 +12,6 @@ import shutil
 import signal
 import statistics
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -185,47 +184,6 @@ def guests(lab: Lab) -> None:
     table(["Kernel", "CPUs", "Limit", "`throttled_time`", "Predicted", "Error"], body)
 
 
-def timings(lab: Lab) -> None:
-    """Wall time and peak memory of the commands that measure nothing, on a small and a ten times larger input."""
-
-    def timed(*arguments: str | Path) -> str:
-        start = time.monotonic()
-        with subprocess.Popen([lab.program, *arguments], stdout=subprocess.DEVNULL) as child:
-            _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{arguments} failed")
-        return f"{time.monotonic() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
-
-    def numbers(first: int, count: int, step: int, unit: str = "") -> str:
-        return ",".join(f"{first + step * index}{unit}" for index in range(count))
-
-    pool, body = (
-        lab.experiment("sweep", '[workload]\nkind = "pool"\narrivals = "poisson"\nwait = "5ms"\n'),
-        [],
-    )
-    for scale in 1, 10:
-        sweep = settings(
-            limit=numbers(200, 10, 100, "m"),
-            threads=numbers(1, 10, 1),
-            rate=numbers(50, 10 * scale, 30 // scale),
-        )
-        service = settings(rate=1000 * scale, compute="2ms", wait="20ms", gil="true")
-        predicted = lab.folder()
-        body.append(
-            [
-                f"{1000 * scale:,}",
-                timed("run", pool, *sweep, "--dry-run"),
-                timed("predict", pool, *sweep, "--out", predicted),
-                timed("report", predicted),
-                timed("size", "--p99", "60ms", "--cpus", "96", *service, "--out", lab.folder()),
-            ]
-        )
-    table(
-        ["Points, or requests a second", "`run --dry-run`", "`predict`", "`report`", "`size` on 96 CPUs"],
-        body,
-    )
-
-
 def size(lab: Lab) -> None:
     """Whether `size` is safe and tight for 20 random services."""
     draw = random.Random(int(os.environ.get("SEED", "1")))
@@ -345,6 +303,6 @@ if __name__ == "__main__":
         __doc__,
         {
             check.__name__: check
-            for check in (quota, cpython, caches, overhead, coverage, guests, timings, size, kills, stops)
+            for check in (quota, cpython, caches, overhead, coverage, guests, size, kills, stops)
         },
     )

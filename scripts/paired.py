@@ -130,7 +130,7 @@ class Comparisons:
         load = settings(
             url="http://127.0.0.1:{port}/", arrivals="poisson", rate=50, work=round(1.05 * rounds)
         )
-        
+
         server = ["--", sys.executable, str(script), "{port}", "{work}"]
         return self.gate(limit, seed, "120s", *load, "--against", f"work={round(rounds)}", *server)
 

@@ -39,6 +39,8 @@ pub struct Scenario {
     /// Where the workload's client runs, in a sibling group without a limit.
     pub client_cpus: Vec<usize>,
     pub neighbour: Option<Neighbour>,
+    /// For a real trial: how late the group's and the pod's first refill come, from 0 to 1. `None` leaves it to the kernel.
+    pub phases: Option<[f64; 2]>,
 }
 
 impl Scenario {
@@ -53,6 +55,7 @@ impl Scenario {
             weight: Self::DEFAULT_WEIGHT,
             client_cpus: Vec::new(),
             neighbour: None,
+            phases: None,
         }
     }
 

@@ -228,7 +228,6 @@ pub fn execute(mut args: RunArgs, json: bool) -> Result<Exit> {
         },
     };
     if run.manifest.pairing.is_some() {
-        lab.paired = true;
         return gate::execute(&lab, &mut run, &args.gate, !args.selection.no_report, json);
     }
     lab.records = !args.no_recording;

@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rand::{Rng, SeedableRng};
-use rand_pcg::Pcg64Mcg;
 use throttlelab_cgroup::{Counters, Group, Limits};
 use throttlelab_model::{Bandwidth, Scenario};
 use throttlelab_workloads::time::Nanos;
@@ -29,8 +27,6 @@ pub struct Groups {
     /// For the convoy's client, or a program's load.
     pub client: Option<Group>,
     pub neighbour: Option<Group>,
-    /// Whether the seed, and not the kernel, decides when the periods begin.
-    seeded_phase: bool,
 }
 
 impl Groups {
@@ -56,7 +52,6 @@ impl Groups {
                 .as_ref()
                 .map(|n| sibling(&n.cpus, n.weight, n.quota))
                 .transpose()?,
-            seeded_phase: lab.paired,
         })
     }
 
@@ -93,12 +88,9 @@ impl Groups {
 
     /// `latest_refill` gets a quota and its period.
     fn start_quotas(&self, scenario: &Scenario, latest_refill: fn(Nanos, Nanos) -> Nanos) -> Result<()> {
-        if !self.seeded_phase {
+        let Some([own, pods]) = scenario.phases else {
             return self.set_quotas(scenario, |limit| limit.quota);
-        }
-        // A stream of its own, apart from the arrivals.
-        let mut random = Pcg64Mcg::seed_from_u64(!scenario.plan.seed);
-        let [own, pods]: [f64; 2] = random.random();
+        };
         let pod = self.pod.as_ref().zip(scenario.pod).map(|(group, limit)| (group, limit, pods));
         for (group, limit, share) in pod.into_iter().chain([(&self.measured, scenario.bandwidth, own)]) {
             let Some(quota) = limit.quota else { continue };

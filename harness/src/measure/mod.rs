@@ -51,8 +51,6 @@ pub struct Lab {
     open_files: (u64, u64),
     /// Whether users' programs are recorded before their trials.
     pub records: bool,
-    /// Whether trials are taken in pairs, which then share the phase of their periods.
-    pub paired: bool,
 }
 
 #[derive(Default)]
@@ -77,7 +75,7 @@ impl Lab {
         // Each worker process takes three descriptors.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(8192)), hard)?;
-        Ok(Self { site, signals: Signals::catch()?, open_files: (soft, hard), records: true, paired: false })
+        Ok(Self { site, signals: Signals::catch()?, open_files: (soft, hard), records: true })
     }
 
     fn announce(&self) {
@@ -175,11 +173,12 @@ impl Lab {
 impl TrialRunner for Lab {
     fn take(&self, manifest: &Manifest, slot: Slot) -> Result<Measurement> {
         let spec = manifest.spec(slot);
-        let scenario = spec.scenario(&manifest.host, manifest.seed_of(slot.repetition));
+        let (seed, phases) = (manifest.seed_of(slot.repetition), manifest.phases_of(slot.repetition));
+        let scenario = Scenario { phases, ..spec.scenario(&manifest.host, seed) };
         self.signals.take_stopped();
         let began = clock::now();
         // The host's speed cancels out of a pair, and a program's work is not sized by it.
-        let hurried = self.paired && spec.program().is_some();
+        let hurried = manifest.pairing.is_some() && spec.program().is_some();
         let before =
             if hurried { speed::glance(&scenario.plan.cpus) } else { speed::probe(&scenario.plan.cpus) }?;
         let mut measured = match &spec.subject {

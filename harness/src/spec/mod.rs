@@ -237,6 +237,7 @@ impl Spec {
                 cpus: neighbour.cpus.on(host, &cpus),
             }),
             plan: Plan { workload, seed, window, cpus, resize, traced: false },
+            phases: None,
         }
     }
 }

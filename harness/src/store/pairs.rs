@@ -116,6 +116,14 @@ impl Manifest {
         base.points[slot.point].spec.python()
     }
 
+    /// The sides of a pair share the phases of their periods. From pair to pair these move on by
+    /// irrational steps, so that even a few pairs cover the period evenly.
+    pub fn phases_of(&self, repetition: usize) -> Option<[f64; 2]> {
+        const STEPS: [f64; 2] = [0.618_033_988_749_895, std::f64::consts::SQRT_2];
+        let count = (self.seed_of(0) + repetition as u64) as f64;
+        self.pairing.is_some().then(|| STEPS.map(|step| (count * step).fract()))
+    }
+
     /// Of one point, in this run or shard.
     pub fn budget_s(&self) -> f64 {
         self.pairing.as_ref().map_or(0.0, |pairing| pairing.budget_s)

@@ -75,7 +75,7 @@ fn the_report_has_the_verdicts_and_the_chart_of_the_pairs_also_for_a_paper() {
     let page = read("report.html");
     assert!(page.contains("Regression: 1 regressed") && page.contains("the new side against its base"));
     call("report", [dir.path()], &["--formats", "svg", "--paper"]).says(0, &[]);
-    assert!(read("plots/true-pairs-1col.txt").contains("against its base"));
+    assert!(read("plots/true-pairs-1col.txt").contains("one pair of trials"));
 }
 
 #[test]
@@ -97,6 +97,18 @@ fn the_sides_share_a_seed_and_take_turns_to_go_first_until_the_budget_is_spent()
     // Ten times finer takes a hundred times as long.
     let times_finer = (1.0 + seen / 0.4).ln() / 1.01f64.ln();
     assert!((budget / (40.0 * times_finer.powi(2)) - 1.0).abs() < 1e-6, "{seen} {budget}");
+}
+
+#[test]
+fn any_five_pairs_in_a_row_cover_the_period() {
+    let plan = paired(30.0, "1%", &[]);
+    for first in 0..50 {
+        let mut phases = Vec::from_iter((first..first + 5).map(|pair| plan.phases_of(pair).unwrap()[0]));
+        phases.sort_by(f64::total_cmp);
+        phases.push(phases[0] + 1.0);
+        assert!(phases.windows(2).all(|two| two[1] - two[0] < 0.25), "{phases:?}");
+    }
+    assert_eq!(Manifest { pairing: None, ..plan }.phases_of(0), None);
 }
 
 #[test]

@@ -31,5 +31,6 @@ pub fn scenario(kind: Kind, threads: usize, cpus: usize, quota_ms: Option<u64>, 
         weight: Scenario::DEFAULT_WEIGHT,
         client_cpus: (0..cpus).collect(),
         neighbour: None,
+        phases: None,
     }
 }

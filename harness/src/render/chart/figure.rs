@@ -19,6 +19,8 @@ pub struct Figure {
     pub remarks: Vec<String>,
     /// Small print under the panels.
     pub notes: Vec<String>,
+    /// For the caption, where the marks do not have their usual meaning.
+    pub description: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]

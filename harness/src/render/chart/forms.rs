@@ -79,7 +79,7 @@ pub fn draw(whole: &Figure, layout: &Layout) -> Drawing {
             legend: legend::of(&figure, looks),
             remarks: figure.remarks.clone(),
             notes: &whole.notes,
-            description: description::of(&figure),
+            description: whole.description.clone().unwrap_or_else(|| description::of(&figure)),
             body: move |canvas: &super::canvas::Canvas, area, stretch| {
                 grid::draw(canvas, &figure, looks, form.columns, area, stretch)
             },

@@ -100,6 +100,7 @@ fn figure(sweep: &Sweep, panels: Vec<Panel>, mut notes: Vec<String>) -> Figure {
         share_scales: true,
         remarks: words::remarks(sweep),
         notes,
+        description: None,
     }
 }
 

@@ -5,8 +5,11 @@ use crate::analyse::compare::{ComparisonRow, pairs};
 use crate::render::chart::{Axis, Figure, Panel, Rule, Sample, Series};
 use crate::spec::{Better, lock};
 use crate::stats::Estimate;
+use crate::terminal::count;
 
 const PANELS_IN_A_FIGURE: usize = 6;
+const DESCRIPTION: &str = "each circle is the change within one pair of trials, in the order in which they were taken. \
+    The square is their trimmed mean, with its 95% interval.";
 
 fn panel(row: &ComparisonRow, values: &[[f64; 2]]) -> Option<Panel> {
     // Such as errors, where there were none.
@@ -25,8 +28,9 @@ fn panel(row: &ComparisonRow, values: &[[f64; 2]]) -> Option<Panel> {
     estimate.is_bound = row.new_is_bound;
     let worse = if row.metric.better() == Better::Higher { -1.0 } else { 1.0 };
     let series = |name: &str, measured| Series { name: name.into(), measured, ..Series::default() };
+    let name = format!("{} {}", row.name.label, row.metric).trim_start().to_owned();
     Some(Panel {
-        title: format!("{}: {}", format!("{} {}", row.name.label, row.metric).trim_start(), row.verdict),
+        title: format!("{name}: {} after {}", row.verdict, count(values.len(), "pair")),
         x: Axis::linear("Pair"),
         y: Axis::linear(format!("Change ({})", if is_relative { "%" } else { row.unit })),
         series: vec![series("One pair", each.collect()), series("All pairs", vec![estimate])],
@@ -48,7 +52,8 @@ pub fn figures(part: RunPart) -> Vec<(String, Figure)> {
         let base = &run.manifest.experiments[points[0].at.base];
         let figure = Figure {
             title: format!("{}: the new side against its base", part.experiment().name),
-            subtitle: format!("{}.", comparison.differences.join("; ")),
+            subtitle: format!("From the base to the new side, {}.", comparison.differences.join("; ")),
+            description: Some(DESCRIPTION.into()),
             panels: panels.to_vec(),
             remarks: Vec::from_iter(lock::wording(base.specs().chain(part.experiment().specs()), true)),
             ..Figure::default()
