@@ -22,6 +22,9 @@ class Handler(BaseHTTPRequestHandler):
             os._exit(9)
         if behaviour == "hangs" and number % 10 == 9:
             time.sleep(600)
+        if behaviour == "drops" and number % 4 == 3:
+            self.close_connection = True
+            return
         end = time.thread_time() + 0.002
         while time.thread_time() < end:
             pass

@@ -47,8 +47,11 @@ fn real_cpython_is_waited_for_recorded_and_then_throttled_as_predicted() {
 #[test]
 fn real_cpython_errors_and_lost_requests_are_no_throughput() {
     let Some(bench) = bench() else { return };
-    for (behaviour, share, cause) in [("flaky", 0.25, "status 503"), ("hangs", 0.1, "no answer")] {
-        let point = &bench.run(&server(behaviour, LOAD), &QUICK).ended(0, &[cause]).summary()[0][0];
+    for (behaviour, share, cause) in
+        [("flaky", 0.25, "status 503"), ("hangs", 0.1, "no answer"), ("drops", 0.25, "connection closed")]
+    {
+        let keys = format!("{LOAD}\nmethod = 'POST'");
+        let point = &bench.run(&server(behaviour, &keys), &QUICK).ended(0, &[cause]).summary()[0][0];
         let measured = |metric| point.figures(metric).measured.unwrap().mean;
         within(measured(Metric::Errors), share - 0.04, share + 0.04);
         within(measured(Metric::Throughput) / (1.0 - share), 44.0, 56.0);

@@ -5,9 +5,9 @@ use std::error::Error;
 use std::net::SocketAddr;
 
 use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
+use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
-use hyper::{Request, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -52,24 +52,35 @@ impl Connections {
         Ok(connection)
     }
 
+    /// A server may close an idle connection at any moment. A request that it may have seen all the same is
+    /// sent again only if its method allows that, as other clients do. `None` leaves it to a new connection.
+    async fn send_on_kept(&self) -> Result<Option<(Connection, Response<Incoming>)>, Fault> {
+        loop {
+            let Some(mut connection) = self.idle.borrow_mut().pop() else { return Ok(None) };
+            if connection.ready().await.is_err() {
+                continue;
+            }
+            match connection.try_send_request(self.request.clone()).await {
+                Ok(response) => return Ok(Some((connection, response))),
+                Err(unsent) if unsent.message().is_some() => {}
+                Err(_) if self.request.method().is_idempotent() => return Ok(None),
+                Err(lost) => return Err(lost.into_error().into()),
+            }
+        }
+    }
+
+    async fn send_on_new(&self) -> Result<(Connection, Response<Incoming>), Fault> {
+        let mut connection = self.open().await?;
+        connection.ready().await?;
+        let response = connection.send_request(self.request.clone()).await?;
+        Ok((connection, response))
+    }
+
     async fn exchange(&self) -> Result<StatusCode, Fault> {
         let _permit = self.permits.acquire().await?;
-        let (connection, response) = loop {
-            let kept = self.idle.borrow_mut().pop();
-            let (is_new, mut connection) = match kept {
-                Some(connection) => (false, connection),
-                None => (true, self.open().await?),
-            };
-            let response = async {
-                connection.ready().await?;
-                connection.send_request(self.request.clone()).await
-            };
-            match response.await {
-                Ok(response) => break (connection, response),
-                Err(error) if is_new => return Err(error.into()),
-                // A server may close an idle connection at any moment.
-                Err(_) => {}
-            }
+        let (connection, response) = match self.send_on_kept().await? {
+            Some(answered) => answered,
+            None => self.send_on_new().await?,
         };
         let (status, mut body) = (response.status(), response.into_body());
         while body.frame().await.transpose()?.is_some() {}

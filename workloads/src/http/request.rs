@@ -9,6 +9,7 @@ use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{AUTHORIZATION, HOST, HeaderName, HeaderValue};
 use hyper::{Method, Request, Uri};
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -72,6 +73,7 @@ impl HttpRequest {
         let (login, host) =
             authority.rsplit_once('@').map_or((None, authority), |(login, host)| (Some(login), host));
         let login = login
+            .map(|login| Vec::from_iter(percent_decode_str(login)))
             .map(|login| (AUTHORIZATION.to_string(), format!("Basic {}", BASE64_STANDARD.encode(login))));
         for (name, value) in
             [(HOST.to_string(), host.to_owned())].into_iter().chain(login).chain(self.headers.clone())
@@ -90,6 +92,12 @@ mod tests {
 
     fn get(url: &str) -> HttpRequest {
         HttpRequest { url: url.into(), method: "get".into(), ..HttpRequest::default() }
+    }
+
+    #[test]
+    fn a_login_in_the_url_is_decoded() {
+        let request = get("http://me:p%40w@localhost/").build().unwrap();
+        assert_eq!(request.headers()[AUTHORIZATION], format!("Basic {}", BASE64_STANDARD.encode("me:p@w")));
     }
 
     #[test]
