@@ -12,7 +12,7 @@ pub struct Kernel(pub u32, pub u32);
 
 impl Kernel {
     /// From 6.5 each group's periods start at a random offset. Before, all groups' were in step.
-    pub(crate) fn offsets_periods(self) -> bool {
+    pub fn offsets_periods(self) -> bool {
         self >= Kernel(6, 5)
     }
 

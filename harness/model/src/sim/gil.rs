@@ -194,7 +194,7 @@ impl World<'_> {
         // It takes about as long as a switch to get there, so another waiter that woke with this one may be ahead.
         self.threads[holder].overhead += self.random.random_range(0..=2 * self.machine.costs.switch);
         // On a cold CPU the asking thread is too slow.
-        let wins = !self.cpus.woke_cold(self.threads[requester].cpu)
+        let wins = !self.cpus.warmth(self.threads[requester].cpu).woke_cold()
             && self.random.random_bool(self.machine.costs.requester_wins);
         if wins {
             self.gil(requester).still_awake = Some(requester);

@@ -71,6 +71,8 @@ impl QuotaPool {
     /// A write to `cpu.max`: it refills the pool, forgives debt, and returns the CPUs that it frees.
     pub fn set_quota(&mut self, quota: Option<Nanos>, clock: &mut EventClock) -> Vec<usize> {
         self.limit.quota = quota;
+        // The burst takes a write of its own, and each write adds a quota.
+        self.refill();
         self.refill();
         self.start_timer(clock);
         self.locals.iter_mut().for_each(|local| local.balance = 1);

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use rand::Rng;
-use throttlelab_workloads::time::Nanos;
+use throttlelab_workloads::time::{MILLISECOND, Nanos};
 
 use super::clock::EventClock;
 use super::quota::QuotaPool;
 use super::{GROUPS, GroupId};
 use crate::{Accounts, Bandwidth, Machine, Scenario};
+
+const DEFAULT_PERIOD: Nanos = 100 * MILLISECOND;
 
 /// A group's threads that wait to be let back on one CPU.
 #[derive(Clone, Default)]
@@ -44,8 +46,15 @@ impl Quotas {
         for (index, limit) in
             [scenario.bandwidth].into_iter().chain(scenario.pod).chain(neighbour).enumerate()
         {
-            let in_step = index == 0 || !machine.kernel.offsets_periods();
-            let refill = if in_step { first_refill } else { random.random_range(0..period) };
+            let refill = if index == 0 || !machine.kernel.offsets_periods() {
+                first_refill
+            } else if period <= DEFAULT_PERIOD {
+                random.random_range(0..period)
+            } else {
+                // Each offset is drawn when its group is made, and so within the default period.
+                let [own, measured] = [(); 2].map(|()| random.random_range(0..DEFAULT_PERIOD));
+                (first_refill + period + own - measured) % period
+            };
             pools.push(QuotaPool::new(index, limit, machine.slice, cpus, refill));
             pools[index].set_quota(limit.quota, clock);
         }

@@ -27,7 +27,7 @@ impl World<'_> {
         thread.overhead -= paid;
         thread.last_ran = now;
         if let (Activity::Computing(work), Some(actor)) = (&mut thread.activity, &mut thread.actor) {
-            let done = self.cpus.do_work(cpu, work.left, now - from - paid);
+            let done = self.cpus.warmth_mut(cpu).do_work(work.left, now - from - paid);
             work.left -= done;
 
             thread.walk.paid_for = thread.walk.paid_for.saturating_sub(done);
@@ -85,7 +85,7 @@ impl World<'_> {
             }
             Activity::Computing(_) if process.gil.wanted_from(thread) => begins,
             Activity::Computing(work) => begins
-                .saturating_add(self.cpus.time_for(cpu, work.left.min(thread.walk.paid_for)))
+                .saturating_add(self.cpus.warmth(cpu).time_for(work.left.min(thread.walk.paid_for)))
                 .min(work.until.max(begins)),
             Activity::AtBarrier { generation, sleep_at } if process.barrier.holds(generation) => {
                 if process.barrier.yields() && self.cpus.has_waiting(cpu) {

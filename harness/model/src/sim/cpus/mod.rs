@@ -7,9 +7,10 @@ mod pressure;
 mod queue;
 mod ranking;
 mod shares;
+mod warmth;
 
 use rand::Rng;
-use throttlelab_workloads::time::{MICROSECOND, NEVER, Nanos};
+use throttlelab_workloads::time::{NEVER, Nanos};
 
 pub use self::balance::Waker;
 use self::fair::Rules;
@@ -19,29 +20,18 @@ use self::pressure::Pressure;
 pub use self::queue::Queued;
 use self::queue::RunQueue;
 use self::shares::GroupShare;
+use self::warmth::{BRIEF_IDLE, Warmth};
 use super::clock::EventClock;
 use super::threads::Thread;
 use super::{GROUPS, GroupId};
 use crate::Machine;
-
-/// For about this long an idle CPU polls or dozes; then it sleeps deeply.
-const BRIEF_IDLE: Nanos = 200 * MICROSECOND;
-
-/// How much work warms a cold CPU up.
-const WARMING: Nanos = 1_000 * MICROSECOND;
-
-/// How long a CPU idles until it is wholly cold: its caches are empty and its clock is slow.
-const COOLING: Nanos = 10_000 * MICROSECOND;
 
 #[derive(Clone)]
 struct Cpu {
     queue: RunQueue,
     loads: [Load; GROUPS],
 
-    last_idle: Nanos,
-    /// How much more work is slow after that, and what all of [`WARMING`] would take on top.
-    cold_work: Nanos,
-    slowdown: Nanos,
+    warmth: Warmth,
     /// The measured group's runnable threads here, stopped ones included.
     runnable: u32,
     pressure: Pressure,
@@ -63,9 +53,7 @@ impl Cpu {
             queue,
             loads: Default::default(),
 
-            cold_work: 0,
-            last_idle: 0,
-            slowdown: 0,
+            warmth: Warmth::default(),
             runnable: 0,
             pressure: Pressure::default(),
             progressed: 0,
@@ -294,14 +282,7 @@ impl RunQueues {
         state.progressed = state.progressed.max(now);
         if !std::mem::replace(&mut state.awake, true) {
             cost += idle_exit;
-            state.last_idle = idle;
-            if idle >= BRIEF_IDLE {
-                // Along a parabola, since most of the cooling comes early.
-                let left = COOLING.saturating_sub(idle);
-                let slowdown = costs.cold - costs.cold * left / COOLING * left / COOLING;
-                state.slowdown = slowdown.max(state.slowdown * state.cold_work / WARMING);
-                state.cold_work = WARMING;
-            }
+            state.warmth.cool(idle, costs.cold);
             state.progressed += wake_latency / 2 + ((wake_latency * (chance >> 32)) >> 32);
             if thread.group == GroupId::Measured {
                 state.pressure.waited(clock.window().overlap(now, state.progressed));
@@ -313,34 +294,14 @@ impl RunQueues {
         cost
     }
 
-    pub fn woke_cold(&self, cpu: usize) -> bool {
-        self.cpus[cpu].last_idle >= COOLING
+    #[inline]
+    pub fn warmth(&self, cpu: usize) -> &Warmth {
+        &self.cpus[cpu].warmth
     }
 
-    /// How long this much work takes here, where the CPU may still be cold.
     #[inline]
-    pub fn time_for(&self, cpu: usize, work: Nanos) -> Nanos {
-        let state = &self.cpus[cpu];
-        work.saturating_add(work.min(state.cold_work) * state.slowdown / WARMING)
-    }
-
-    /// How much of this work gets done in this time, which warms the CPU.
-    #[inline]
-    pub fn do_work(&mut self, cpu: usize, work: Nanos, time: Nanos) -> Nanos {
-        if self.cpus[cpu].cold_work == 0 {
-            return work.min(time);
-        }
-        let (needed, until_warm) = (self.time_for(cpu, work), self.time_for(cpu, self.cpus[cpu].cold_work));
-        let state = &mut self.cpus[cpu];
-        let done = if time >= needed {
-            work
-        } else if time >= until_warm {
-            time - (until_warm - state.cold_work)
-        } else {
-            time * WARMING / (WARMING + state.slowdown)
-        };
-        state.cold_work = state.cold_work.saturating_sub(done);
-        done
+    pub fn warmth_mut(&mut self, cpu: usize) -> &mut Warmth {
+        &mut self.cpus[cpu].warmth
     }
 
     pub fn sleep_if_idle(&mut self, cpu: usize) {

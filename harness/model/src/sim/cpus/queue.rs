@@ -246,7 +246,7 @@ impl RunQueue {
         self.of(group).give_way();
     }
 
-    /// The threads that wait for the CPU and could be moved, longest first.
+    /// The threads that wait for the CPU and could be moved: group by group, each in its queue's order.
     pub fn waiting(&self) -> impl Iterator<Item = Queued> {
         let visible = self.threads.iter().zip(self.hidden).filter(|(_, hidden)| !hidden);
         let all = visible.flat_map(|(queue, _)| queue.waiting());
