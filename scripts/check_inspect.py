@@ -6,6 +6,7 @@ Needs what `throttlelab run` needs, 2 or more CPUs, NumPy, threadpoolctl, nginx 
 Usage: scripts/check_inspect.py [THROTTLELAB]
 """
 
+import argparse
 import json
 import os
 import re
@@ -183,7 +184,9 @@ def check(program: str, case: Case) -> bool:
 
 
 def main() -> int:
-    program = os.path.abspath(sys.argv[1] if len(sys.argv) > 1 else "target/release/throttlelab")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", nargs="?", default="target/release/throttlelab")
+    program = os.path.abspath(parser.parse_args().program)
     cases = [
         Case("8 CPython workers", Setup("1", 8), "too_many_workers", WORKERS),
         Case("NumPy with a pool of 16", Setup("1", 16), "parallel_threads", NUMPY),

@@ -187,7 +187,7 @@ impl Group {
     }
 
     /// Gives a group that has no quota one whose first refill is `first_refill` away, give or take a
-    /// millisecond. Otherwise the kernel draws that at random.
+    /// millisecond, or more below a v1 ancestor of under one core. Otherwise the kernel draws that at random.
     pub fn set_quota_in_phase(&self, quota: Duration, burst: Duration, first_refill: Duration) -> Result<()> {
         limits::aim_period_timer(&self.directories.hierarchies.cpu, self.period, first_refill)?;
         self.set_quota(Some(quota), burst)

@@ -14,6 +14,7 @@ use crate::store::Run;
 use crate::{render, terminal};
 
 #[derive(clap::Args)]
+#[command(mut_arg("drift", |arg| arg.requires("new")), mut_arg("ignore", |arg| arg.requires("new")))]
 pub struct CompareArgs {
     /// The results folder to compare against; alone, a folder from `run --against`
     base: PathBuf,
@@ -22,7 +23,7 @@ pub struct CompareArgs {
     #[command(flatten)]
     judging: Judging,
     /// Pass although points of BASE are missing from NEW
-    #[arg(long)]
+    #[arg(long, requires = "new")]
     allow_missing: bool,
     /// Show every metric, not only those that are gated or changed
     #[arg(long)]
@@ -53,6 +54,14 @@ impl VerdictFiles {
             |path: &PathBuf, text| fs::write(path, text).map_err(|error| BadInput::at(path.display(), error));
         self.markdown.as_ref().map(|path| write(path, markdown::comparison(comparison))).transpose()?;
         self.junit.as_ref().map(|path| write(path, junit::comparison(comparison))).transpose()?;
+        Ok(())
+    }
+
+    /// Before a long run, so that a wrong path does not cost its verdict.
+    pub fn make_folders(&self) -> Result<(), BadInput> {
+        for folder in self.markdown.iter().chain(&self.junit).filter_map(|path| path.parent()) {
+            fs::create_dir_all(folder).map_err(|error| BadInput::at(folder.display(), error))?;
+        }
         Ok(())
     }
 

@@ -37,6 +37,7 @@ pub(super) fn execute(
     with_report: bool,
     json: bool,
 ) -> Result<Exit> {
+    args.files.make_folders()?;
     let rules = pairs::rules(run, &[])?;
     let worked = lab.complete_pairs(run, &|run| pairs::undecided(run, &rules));
     super::run::write_up(lab, run, worked, with_report)?;

@@ -53,7 +53,11 @@ pub fn execute(args: RecordArgs, json: bool) -> Result<Exit> {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     let out: Box<dyn Write> = if to_stdout { Box::new(io::stdout()) } else { Box::new(create(&args.out)?) };
-    note(format_args!("Recording {} for {} s", group.path().display(), seconds(args.duration)));
+    note(format_args!(
+        "Recording every process in {} for {} s",
+        group.path().display(),
+        seconds(args.duration)
+    ));
 
     let (signals, mut recorder) = (Signals::catch()?, Recorder::start(group, out, FINEST)?);
     let mut outcome = Ok(());

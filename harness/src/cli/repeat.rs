@@ -37,8 +37,10 @@ fn visible(text: &str) -> String {
 
 /// Anyone may have written the folder, so nothing in it is run unseen.
 pub fn confirm(manifest: &Manifest, agreed: bool) -> Result<()> {
-    let measured = manifest.points().filter(|point| point.predicted_only.is_none());
-    let actions: BTreeSet<String> = measured.flat_map(actions).collect();
+    // An interpreter is timed even for a point that is only predicted.
+    let started =
+        manifest.points().filter(|point| point.predicted_only.is_none() || point.spec.python().is_some());
+    let actions: BTreeSet<String> = started.flat_map(actions).collect();
     if actions.is_empty() {
         return Ok(());
     }
@@ -97,6 +99,7 @@ pub fn manifest(
         shard: plan.shard,
         precision: plan.precision,
         pairing: plan.pairing,
+        no_recording: plan.no_recording,
         experiments: plan.experiments,
         ..fresh
     })

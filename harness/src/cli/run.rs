@@ -187,8 +187,8 @@ pub(super) fn write_up(lab: &Lab, run: &Run, worked: Result<()>, with_report: bo
     let summary = run.summary();
     let written = summary_csv::write(run, &summary);
     if worked.is_err() {
-        let (kept, dir) = (run.trials.len(), run.dir.display());
-        note(format_args!("{kept} finished trials are kept. To go on: throttlelab run --resume {dir}"));
+        let (kept, command) = (run.trials.len(), run.resume_command());
+        note(format_args!("{kept} finished trials are kept. To go on: {command}"));
     }
     worked.and(written)?;
     // Drawn while this run still has the host, so that it cannot disturb the next.
@@ -212,7 +212,7 @@ fn print_plan(manifest: &Manifest, json: bool) -> Result<Exit> {
 
 pub fn execute(mut args: RunArgs, json: bool) -> Result<Exit> {
     args.gate.files.make_absolute()?;
-    let (mut lab, mut run) = match (&args.resume, &args.repeat) {
+    let (lab, mut run) = match (&args.resume, &args.repeat) {
         (Some(dir), _) => args.reopen(dir)?,
         (_, Some(dir)) if args.selection.dry_run => return print_plan(&args.plan_again(dir)?.1, json),
         (_, Some(dir)) => args.begin_again(dir)?,
@@ -230,7 +230,7 @@ pub fn execute(mut args: RunArgs, json: bool) -> Result<Exit> {
     if run.manifest.pairing.is_some() {
         return gate::execute(&lab, &mut run, &args.gate, !args.selection.no_report, json);
     }
-    lab.records = !args.no_recording;
+    run.manifest.no_recording |= args.no_recording;
     let summary = complete(&lab, &mut run, !args.selection.no_report)?;
     let findings = run.findings(&summary);
     outcome::warn(&run, &summary);

@@ -49,8 +49,6 @@ pub struct Lab {
     pub signals: Signals,
     /// The user's own soft and hard limit.
     open_files: (u64, u64),
-    /// Whether users' programs are recorded before their trials.
-    pub records: bool,
 }
 
 #[derive(Default)]
@@ -75,7 +73,7 @@ impl Lab {
         // Each worker process takes three descriptors.
         let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(8192)), hard)?;
-        Ok(Self { site, signals: Signals::catch()?, open_files: (soft, hard), records: true })
+        Ok(Self { site, signals: Signals::catch()?, open_files: (soft, hard) })
     }
 
     fn announce(&self) {
@@ -103,7 +101,7 @@ impl Lab {
         if run.trials.is_empty() && run.predictions.is_empty() {
             self.calibrate(&mut run.manifest)?;
             let mut recordings = self.signals.interruptible(true, || predict::named_recordings(run))??;
-            if self.records {
+            if !run.manifest.no_recording {
                 recordings.extend(self.record_programs(run)?);
             }
             run.predictions =
@@ -173,8 +171,11 @@ impl Lab {
 impl TrialRunner for Lab {
     fn take(&self, manifest: &Manifest, slot: Slot) -> Result<Measurement> {
         let spec = manifest.spec(slot);
-        let (seed, phases) = (manifest.seed_of(slot.repetition), manifest.phases_of(slot.repetition));
-        let scenario = Scenario { phases, ..spec.scenario(&manifest.host, seed) };
+        let mut scenario = spec.scenario(&manifest.host, manifest.seed_of(slot.repetition));
+        // An older kernel keeps a pod's periods in step with its container's, and so must a pair.
+        if scenario.pod.is_none() || manifest.host.machine().kernel.offsets_periods() {
+            scenario.phases = manifest.phases_of(slot.repetition);
+        }
         self.signals.take_stopped();
         let began = clock::now();
         // The host's speed cancels out of a pair, and a program's work is not sized by it.

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use nix::time::ClockId;
-use procfs::{CurrentSI, KernelStats};
 use throttlelab_cgroup::{Counters, CpuSet};
 use throttlelab_model::{Accounts, Bandwidth, Machine, Scenario};
 use throttlelab_workloads::native::clock;
@@ -12,6 +11,7 @@ use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, Nanos, millis, nanos
 use super::Readings;
 use super::groups::{Groups, with_pod};
 use crate::store::Reading;
+use crate::watch::cpu_times;
 
 /// `/proc/stat` counts in these steps, on each CPU.
 const RESOLUTION: Nanos = 10 * MILLISECOND;
@@ -61,13 +61,8 @@ impl Snapshot {
                 .and_then(|counters| counters.usage)
                 .map(nanos))
         };
-        // The file lists only the CPUs that are online, in order.
-        let online: CpuSet = std::fs::read_to_string("/sys/devices/system/cpu/online")
-            .map_or_else(|_| Ok(cpus.clone()), |text| text.trim().parse())?;
         let (mut idle, mut steal) = (0, 0);
-        for (_, time) in
-            online.iter().zip(KernelStats::current()?.cpu_time).filter(|(cpu, _)| cpus.contains(*cpu))
-        {
+        for time in cpu_times(cpus)? {
             idle += (time.idle_ms() + time.iowait_ms().unwrap_or(0)) * MILLISECOND;
             steal += time.steal_ms().unwrap_or(0) * MILLISECOND;
         }

@@ -68,6 +68,17 @@ impl Against {
         }
     }
 
+    /// A stored run keeps its base, so another program would be passed over.
+    pub fn check_is_base_of(&self, stored: &[Experiment]) -> Result<(), BadInput> {
+        let Some((program, place)) = &self.program else { return Ok(()) };
+        let mut bases = stored.iter().filter(|side| side.base.is_some()).flat_map(Experiment::specs);
+        if bases.all(|spec| spec.program().is_some_and(|base| base.command[0] == *program)) {
+            Ok(())
+        } else {
+            Err(place.refuse("with --resume or --repeat, the base stays the one that the run began with"))
+        }
+    }
+
     /// The point's command with the other program in it.
     fn command(&self, combination: &Combination) -> Result<Option<Entry>, BadInput> {
         let Some((program, place)) = &self.program else { return Ok(None) };

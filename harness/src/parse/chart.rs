@@ -1,5 +1,6 @@
 //! The `[chart]` table, in an experiment or in a file of its own.
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, VariantNames};
 
@@ -80,7 +81,8 @@ fn height_pt(text: &str) -> Result<f64, &'static str> {
 
 /// A family, a size, or both, as in `serif 9pt`. A family's name may end in a number, so beside one a size has its unit.
 fn font(text: &str) -> Result<ChartFont, &'static str> {
-    let text = text.trim().to_lowercase().replace(" pt", "pt");
+    let spaced_unit = Regex::new(r"([0-9]) +pt\b").expect("the pattern is constant");
+    let text = spaced_unit.replace_all(&text.trim().to_lowercase(), "${1}pt").into_owned();
     let (sizes, family): (Vec<_>, Vec<_>) = text
         .split_whitespace()
         .partition(|word| word.strip_suffix("pt").unwrap_or(&text).parse::<f64>().is_ok());

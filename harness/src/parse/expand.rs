@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use throttlelab_model::Scenario;
+
 use super::checks::{Fault, require};
 use super::entry::Entry;
 use super::file::Draft;
@@ -165,6 +167,19 @@ pub(super) fn resolve(combination: &Combination, facts: &HostFacts) -> Result<Po
         && (facts.free_threaded)(python) == Ok(false)
     {
         return Err(Fault::of("gil", format!("{python} always has its lock; name a free-threaded build")));
+    }
+    for [weight, request, others_request] in
+        [["weight", "request", "neighbour_request"], ["neighbour_weight", "neighbour_request", "request"]]
+    {
+        // The stored settings could not tell it from the default.
+        let is_usual = given(weight).is_some() && settings.number(weight) == Some(Scenario::DEFAULT_WEIGHT);
+        require(
+            !is_usual || settings.get(others_request).is_none(),
+            &[weight],
+            format_args!(
+                "beside `{others_request}`, 100 would count as no weight; write 99 or 101, or give `{request}`"
+            ),
+        )?;
     }
     let cause = "[workload] needs one; allowed: spin, convoy, event-loop, fork-join, pool, command, recorded";
     require(settings.get("kind").is_some(), &["kind"], cause)?;

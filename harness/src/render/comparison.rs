@@ -148,7 +148,7 @@ impl Comparison {
         ]
         .map(|verdict| (count(verdict), verdict.to_string()))
         .into_iter()
-        .chain([(self.unjudged.len(), "of the points not judged".into())])
+        .chain([(self.unjudged.len(), "not judged".into())])
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("{count} {what}"))
         .collect();

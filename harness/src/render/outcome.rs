@@ -10,7 +10,7 @@ use super::report::claims::{self, Claim};
 use super::report::{self, Source};
 use crate::analyse::compare::PointName;
 use crate::analyse::{Figures, Finding, PointSummary, Summary};
-use crate::parse::Experiment;
+use crate::parse::{Experiment, Verdict};
 use crate::spec::{Metric, lock};
 use crate::store::{Manifest, Run, Status};
 use crate::terminal::{self, Table, bounded, figure, percent};
@@ -106,8 +106,15 @@ fn side_by_side(experiment: &Experiment, points: &[PointSummary], measuring: boo
 }
 
 fn print_verdict(finding: &Finding) -> std::io::Result<()> {
+    // The mean alone would not show why the bound is in doubt.
+    let doubt = match finding.interval {
+        Some((low, high)) if finding.verdict == Verdict::Inconclusive => {
+            format!(" ({} to {})", figure(low), figure(high))
+        }
+        _ => String::new(),
+    };
     let figures = [
-        ("measured", finding.spell_measured()),
+        ("measured", finding.spell_measured() + &doubt),
         ("needs", finding.bound.clone()),
         ("predicted", finding.spell_predicted()),
         ("published", finding.published.clone().unwrap_or_default()),
@@ -241,7 +248,7 @@ pub fn warn(run: &Run, summary: &Summary) {
         ));
     }
     for (status, what) in [
-        (Status::Ok, "count, but have a remark"),
+        (Status::Ok, "counted, but with a remark"),
         (Status::Noisy, "stayed noisy and cannot pass a gate"),
         (Status::Failed, "failed"),
     ] {
@@ -249,8 +256,8 @@ pub fn warn(run: &Run, summary: &Summary) {
             run.trials.iter().filter(|trial| trial.status == status && !trial.note.is_empty()).collect();
         if let Some(first) = flawed.first() {
             terminal::note(format_args!(
-                "warning: {} trials {what}; the first: {}",
-                flawed.len(),
+                "warning: {} {what}; the first: {}",
+                terminal::count(flawed.len(), "trial"),
                 first.note
             ));
         }
@@ -275,13 +282,10 @@ pub fn print_plan(manifest: &Manifest, measuring: bool, json: bool) -> Result<()
             terminal::print(format_args!("{} {index}: {}{why}", experiment.name, experiment.label(index)))?;
         }
     }
-    let time = HumanDuration(Duration::from_secs_f64(seconds));
+    let (time, points) = (HumanDuration(Duration::from_secs_f64(seconds)), terminal::count(points, "point"));
     Ok(if measuring {
-        terminal::print(format_args!(
-            "{points} points, {} trials, about {time} ({seconds:.0} s)",
-            slots.len()
-        ))
+        terminal::print(format_args!("{points}, {}, about {time}", terminal::count(slots.len(), "trial")))
     } else {
-        terminal::print(format_args!("{points} points, at some milliseconds each"))
+        terminal::print(format_args!("{points}, at some milliseconds each"))
     }?)
 }

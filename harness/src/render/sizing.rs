@@ -80,7 +80,8 @@ impl Advice {
 
     pub fn table(&self) -> terminal::Table {
         let heading = format!("predicted {} (ms) at limit", self.target.metric);
-        let mut table = terminal::table([heading].into_iter().chain(self.limits.iter().map(f64::to_string)));
+        let mut table =
+            terminal::table([heading].into_iter().chain(self.limits.iter().copied().map(millicores)));
         for TradeOff { rule, predicted_ms, .. } in &self.trade_off {
             let cells = predicted_ms.iter().map(|latency| latency.map_or("overload".into(), figure));
             table.add_row([rule.to_string()].into_iter().chain(cells));

@@ -138,6 +138,13 @@ pub fn read_manifest(dir: &Path) -> Result<Manifest, BadInput> {
 }
 
 impl Run {
+    pub fn resume_command(&self) -> String {
+        format!(
+            "throttlelab run --resume {}",
+            crate::terminal::command_line(&[self.dir.display().to_string()])
+        )
+    }
+
     pub fn open(dir: impl Into<PathBuf>) -> Result<Self, BadInput> {
         let (run, last_line) = Self::read(dir.into())?;
         run.check_no_row_is_lost(last_line)?;

@@ -175,9 +175,9 @@ impl Run {
                 format_args!("{}:{last_line}", self.dir.join(folder::TRIALS).display()),
                 format_args!(
                     "the file ends here, but lacks {lost} of the trials in {}: it was cut short, or rows were \
-                     removed. Restore it, or take them again with `throttlelab run --resume {}`",
+                     removed. Restore it, or take them again with `{}`",
                     folder::DETAILS,
-                    self.dir.display()
+                    self.resume_command()
                 ),
             )),
         }

@@ -40,6 +40,9 @@ pub struct Manifest {
     /// Present where each point is measured in pairs with a base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pairing: Option<Pairing>,
+    /// Whether users' programs go unrecorded, and so without a prediction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_recording: bool,
     pub host: Host,
     pub calibration: Calibration,
     /// For a merged run: the calibration that each shard's trials used, in shard order.
@@ -107,6 +110,7 @@ impl Manifest {
             shard: None,
             precision: None,
             pairing: None,
+            no_recording: false,
             calibration: stored.unwrap_or(untimed),
             shard_calibrations: Vec::new(),
             experiments,
@@ -137,6 +141,7 @@ impl Manifest {
                 .place()
                 .refuse("with --resume or --repeat, only values that were masked as secrets can be given"));
         }
+        against.check_is_base_of(&self.experiments)?;
         let words = self.first_command.as_ref().unwrap_or(&self.command).clone();
         let was_overridden = |key: &Key| implied::overrides(&words, key);
         unmask_all(&mut self.experiments, overrides, against, was_overridden)
@@ -171,7 +176,7 @@ impl Manifest {
 
     /// Seconds that these trials should take. A user's program is taken to run for `duration`.
     pub fn seconds_for(&self, slots: &[Slot]) -> f64 {
-        slots.iter().map(|&slot| seconds(self.spec(slot).window().end())).sum()
+        seconds(slots.iter().map(|&slot| self.spec(slot).window().end()).sum())
     }
 
     /// All points share a repetition's seed, so they are compared under the same arrivals.

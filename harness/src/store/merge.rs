@@ -72,14 +72,14 @@ fn gaps(shards: &[Run], count: usize) -> Vec<String> {
         let failing: HashSet<_> = failed.map(|trial| (trial.experiment, trial.point)).collect();
         let untaken =
             shard.untaken().iter().filter(|slot| !failing.contains(&(slot.experiment, slot.point))).count();
-        let (index, dir) = (index_of(shard), shard.dir.display());
+        let (index, dir, resume) = (index_of(shard), shard.dir.display(), shard.resume_command());
         if untaken > 0 {
             gaps.push(format!(
-                "shard {index}/{count} lacks {untaken} of its trials; finish it with `throttlelab run --resume {dir}`"
+                "shard {index}/{count} lacks {untaken} of its trials; finish it with `{resume}`"
             ));
         }
         if shard.lacks_pairs() {
-            gaps.push(format!("shard {index}/{count} has not spent its budget; finish it with `throttlelab run --resume {dir}`"));
+            gaps.push(format!("shard {index}/{count} has not spent its budget; finish it with `{resume}`"));
         }
         let whole: HashSet<_> =
             Manifest { shard: None, ..shard.manifest.clone() }.slots().into_iter().collect();

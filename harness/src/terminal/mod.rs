@@ -67,6 +67,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn with_full_stop(text: &str) -> String {
+    let text = text.trim();
+    if text.is_empty() || text.ends_with(['.', '?', '!']) { text.into() } else { format!("{text}.") }
+}
+
 /// Words as a shell would need them typed.
 pub fn command_line(words: &[String]) -> String {
     let plain = |word: &str| {

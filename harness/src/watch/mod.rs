@@ -10,6 +10,7 @@ mod thread_clocks;
 mod threads;
 
 pub use evidence::{Evidence, GroupEvidence};
+pub use node::cpu_times;
 pub use recorder::{FINEST, Recorder};
 pub use software::{Runtime, Server, Software};
 pub use threads::ThreadActivity;

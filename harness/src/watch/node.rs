@@ -1,7 +1,18 @@
 //! How busy the node is. `/proc/stat` shows its CPUs even inside a container.
 
-use procfs::{CurrentSI, KernelStats};
+use procfs::{CpuTime, CurrentSI, KernelStats};
 use throttlelab_cgroup::CpuSet;
+
+/// The file has a line for each CPU that is online, in order.
+pub fn cpu_times(cpus: &CpuSet) -> anyhow::Result<Vec<CpuTime>> {
+    let times = KernelStats::current()?.cpu_time;
+    let online: CpuSet = match std::fs::read_to_string("/sys/devices/system/cpu/online") {
+        Ok(list) => list.trim().parse()?,
+        // Some sandboxes have no /sys.
+        Err(_) => (0..times.len()).collect(),
+    };
+    Ok(online.iter().zip(times).filter(|(cpu, _)| cpus.contains(*cpu)).map(|(_, time)| time).collect())
+}
 
 /// Ticks since boot, summed over some CPUs.
 #[derive(Clone, Copy)]
@@ -13,11 +24,8 @@ pub struct NodeTicks {
 impl NodeTicks {
     /// `None` where a sandbox hides the file.
     pub fn read(cpus: &CpuSet) -> Option<Self> {
-        let stats = KernelStats::current().ok()?;
-        // Offline CPUs have no line. Where that shifts the numbers, the whole node stands in.
-        let chosen: Option<Vec<_>> = cpus.iter().map(|cpu| stats.cpu_time.get(cpu)).collect();
         let mut ticks = Self { idle: 0, all: 0 };
-        for time in chosen.unwrap_or_else(|| vec![&stats.total]) {
+        for time in cpu_times(cpus).ok()? {
             let idle = time.idle + time.iowait.unwrap_or(0);
             let other: u64 = [time.irq, time.softirq, time.steal].into_iter().flatten().sum();
             ticks.idle += idle;

@@ -32,6 +32,7 @@ pub fn manifest(settings: Json) -> Manifest {
         costs: Costs::default(),
     };
     Manifest {
+        no_recording: false,
         format_version: FORMAT_VERSION,
         working_folder: None,
         first_command: None,

@@ -60,6 +60,8 @@ fn a_plain_verdict_stops_the_run_and_is_written_as_compare_writes_it() {
     assert_eq!([&row["metric"], &row["verdict"]], ["elapsed", "regressed"]);
     assert!((row["change"].as_f64().unwrap() - 0.02).abs() < 1e-4);
     judged(&dir, &["--threshold", "5%"]).says(0, &["Passed"]);
+    judged(&dir, &["--threshold", "5%", "--threshold", "latency_p99=1%"]).says(4, &["no point measures"]);
+    judged(&dir, &["--drift", "50%"]).says(2, &["NEW"]);
 
     call("export", [dir.path()], &[]).says(0, &[]);
     let read = |name| fs::read_to_string(dir.path().join("exports").join(name)).unwrap();

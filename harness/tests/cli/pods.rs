@@ -35,6 +35,7 @@ fn what_kubernetes_would_refuse_is_refused() {
         ("request=1", "no request above the limit"),
         ("request=max", "a number of cores"),
         ("request=100m weight=50", "not both"),
+        ("request=100m neighbour_threads=1 neighbour_weight=100", "99 or 101"),
         ("pod_burst=10ms", "no effect"),
     ] {
         let options: Vec<&str> = settings.split(' ').flat_map(|setting| ["--set", setting]).collect();

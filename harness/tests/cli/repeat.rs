@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use tempfile::TempDir;
-use throttlelab::parse::Experiment;
+use throttlelab::parse::{Experiment, Value};
 use throttlelab::store::{Manifest, Run};
 
-use crate::invented::{Outcome, call, planned, saved};
+use crate::invented::{Outcome, call, paired, planned, saved};
 
 fn repeat(manifest: Manifest, options: &[&str]) -> Outcome {
     call("run", [Path::new("--repeat"), saved(&Run::empty("".into(), manifest)).path()], options)
@@ -42,4 +42,20 @@ fn secrets_are_asked_for_and_nothing_else_can_be_changed() {
     repeat(plan(), &["--dry-run", "--", "true", "--token=S3CRET"]).says(0, &[]);
     repeat(plan(), &["--dry-run", "--set", "limit=1"]).says(2, &["only values that were masked"]);
     repeat(Manifest { cgroup_version: None, ..plan() }, &[]).says(2, &["a prediction"]);
+}
+
+#[test]
+fn an_interpreter_is_shown_even_if_its_point_is_only_predicted() {
+    let mut plan = planned(&["spin", "--set", "cpus=1000", "--set", "limit=1", "--set", "threads=1"]);
+    let point = &mut plan.experiments[0].points[0];
+    point.settings.set("python", Value::Text("true".into()));
+    repeat(plan, &[]).says(2, &["start true", "--yes"]);
+}
+
+#[test]
+fn a_gate_keeps_its_base() {
+    let plan = || planned(&["--against", "false", "--", "true"]);
+    let gate = || Manifest { pairing: paired(30.0, "1%", &[]).pairing, ..plan() };
+    repeat(gate(), &["--dry-run", "--against", "false"]).says(0, &[]);
+    repeat(gate(), &["--dry-run", "--against", "true"]).says(2, &["the base stays"]);
 }

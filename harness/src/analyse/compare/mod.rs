@@ -98,6 +98,15 @@ pub struct Comparison {
 
 const NO_GATED_METRIC: &str = "it has no gated metric; name one with --threshold";
 
+/// A metric that the user gates by name, and that no point has, must not pass unseen.
+fn unmeasured(rules: &BTreeMap<Metric, GateRule>, rows: &[ComparisonRow]) -> Vec<Unjudged> {
+    let Some(first) = rows.first() else { return Vec::new() };
+    let named = rules.iter().filter(|(_, rule)| rule.named && rule.gated).map(|(metric, _)| metric);
+    let absent = named.filter(|&&metric| rows.iter().all(|row| row.metric != metric));
+    let reason = |metric| format!("--threshold names {metric}, which no point measures");
+    absent.map(|metric| Unjudged { name: first.name.clone(), reason: reason(metric) }).collect()
+}
+
 /// The worst among the gated rows and the unjudged points. With neither, nothing was shown.
 fn overall(rows: &[ComparisonRow], unjudged: &[Unjudged]) -> ChangeVerdict {
     let gated = rows.iter().filter(|row| row.gated).map(|row| row.verdict);
@@ -175,6 +184,7 @@ impl Comparison {
             evidence.extend(found);
         }
         let rows = row::judge(evidence);
+        unjudged.extend(unmeasured(&options.rules, &rows));
 
         let names = |run: &Run, places: &[PointIndex]| -> Vec<_> {
             places.iter().map(|&place| PointName::of(&run.manifest, place)).collect()

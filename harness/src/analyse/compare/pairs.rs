@@ -8,6 +8,7 @@ use super::row::{self, PendingRow};
 use super::thresholds::{self, GateRule, ThresholdOption};
 use super::{
     ChangeVerdict, Comparison, ComparisonRow, NO_GATED_METRIC, PointName, Unjudged, overall, trials,
+    unmeasured,
 };
 use crate::exit::BadInput;
 use crate::parse::Value;
@@ -151,6 +152,7 @@ impl Comparison {
             unjudged.push(Unjudged { name: name_of(at), reason });
         }
         let rows = row::judge(evidence);
+        unjudged.extend(unmeasured(rules, &rows));
 
         let mut gated = HashMap::<_, Vec<_>>::new();
         for row in rows.iter().filter(|row| row.gated) {

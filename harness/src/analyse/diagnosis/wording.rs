@@ -22,7 +22,7 @@ impl Cause {
             Self::AncestorLimit => "the limit of a group above",
             Self::TooManyWorkers => "too many workers",
             Self::ParallelThreads => "parallel threads in one process",
-            Self::SubCoreLimit => "a sub-core limit with several execution units",
+            Self::SubCoreLimit => "a sub-core limit with several processes or threads",
             Self::DemandAboveLimit => "demand above the limit",
             Self::Undetermined => "the evidence cannot tell the causes apart",
         }
@@ -138,8 +138,8 @@ pub fn remedy(impact: Impact, cause: Option<Cause>, first: Option<&Remedy>, seen
             format!("Raise that limit, or lower what the groups under it use. {from_the_node}")
         }
         Impact::Throttled => {
-            "Run `throttlelab inspect` where the group's processes are visible and outlive the \
-                              watch: it takes them to tell how many workers or threads can safely go."
+            "Run `throttlelab inspect` on the live group, where it can see the processes. Only then \
+             can it tell how many workers or threads can safely go."
                 .into()
         }
         Impact::StallsMissed | Impact::TooFewPeriods if seen.is_live() => {

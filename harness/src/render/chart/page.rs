@@ -5,6 +5,7 @@ use super::font::Font;
 use super::legend::{LegendEntry, Symbol};
 use super::style::{GREY, INK, LABEL, SMALL, TITLE};
 use super::{Drawing, Typeface, legend};
+use crate::terminal::with_full_stop;
 
 const MARGIN: f64 = 4.0;
 /// Six inches, and less where a page must hold a caption too.
@@ -77,8 +78,7 @@ pub struct Page<'a, B> {
 fn sentence(text: &str) -> String {
     let mut letters = text.trim().chars();
     let Some(first) = letters.next() else { return String::new() };
-    let stop = if text.trim().ends_with(['.', '?', '!']) { "" } else { "." };
-    format!("{}{}{stop}", first.to_uppercase(), letters.as_str())
+    with_full_stop(&format!("{}{}", first.to_uppercase(), letters.as_str()))
 }
 
 impl<B: Body> Page<'_, B> {
@@ -135,8 +135,10 @@ impl<B: Body> Page<'_, B> {
     fn draw(&self, stretch: f64) -> Drawing {
         let height = self.paint(&Canvas::BLIND, stretch).max(self.layout.height.unwrap_or(0.0));
         let svg = Canvas::record(self.title, self.layout, height, |canvas| _ = self.paint(canvas, stretch));
-        let parts = [self.title, &self.description, self.subtitle].into_iter();
+        let parts = [&self.description, self.subtitle].into_iter();
         let sentences = parts.chain(self.notes.iter().chain(&self.remarks).map(String::as_str)).map(sentence);
+        // The title may be the user's, and keeps its case.
+        let sentences = [with_full_stop(self.title)].into_iter().chain(sentences);
         let caption = sentences.filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ");
         Drawing { svg, height, caption, typeface: self.layout.typeface.clone() }
     }

@@ -5,14 +5,15 @@ use super::table::{FigureCell, Table};
 use super::{table_latex, words};
 use crate::render::export::markdown;
 use crate::store::Outputs;
+use crate::terminal::with_full_stop;
 
 fn caption(sweep: &Sweep, table: &Table) -> String {
     let cells = || table.lines.iter().flat_map(|line| &line.cells);
     let is_bound =
         |cell: &FigureCell| cell.measured.value.starts_with('≥') || cell.model.value.starts_with('≥');
-    let title = sweep.title().trim();
+
     let sentences = [
-        Some(if title.ends_with(['.', '?', '!']) { title.into() } else { format!("{title}.") }),
+        Some(with_full_stop(sweep.title())),
         Some(words::subtitle(sweep)),
         table.measured.then(|| "A measurement is the mean of its trials, with its 95% interval.".into()),
         cells()
