@@ -71,6 +71,7 @@ impl Window {
     }
 
     /// How much of `from..to` lies inside the window.
+    #[inline]
     pub fn overlap(&self, from: Nanos, to: Nanos) -> Nanos {
         to.min(self.end()).saturating_sub(from.max(self.start))
     }

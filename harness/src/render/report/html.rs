@@ -96,6 +96,7 @@ pub fn page(
     ReportPage {
         title: match sweeps {
             [only] => only.title().to_owned(),
+            [new, base] if base.experiment.base.is_some() => format!("{}, against its base", new.title()),
             _ => format!("{} on CPU limits", terminal::count(sweeps.len(), "experiment")),
         },
         origin: format!("{}. {}", terminal::count(points, "point"), words::hosts(sources.iter())),
