@@ -20,7 +20,7 @@ fn work_unit(criterion: &mut Criterion) {
     });
     criterion.bench_function("work/with the lock's check and counting", |bench| {
         let workload = Workload { threads: 1, ..Workload::of(Kind::SPIN) };
-        let plan = Plan { workload, seed: 0, window: WINDOW, cpus: vec![0], resize: None, traced: false };
+        let plan = Plan::of(workload, WINDOW, vec![0]);
         let (record, mut progress, lock) =
             (std::sync::Mutex::new(Record::new(&plan)), ActorProgress::new(0, 0), Protocol::default());
 

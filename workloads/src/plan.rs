@@ -311,10 +311,15 @@ impl Workload {
 }
 
 impl Plan {
+    /// With seed 0, no resize and no trace.
+    pub fn of(workload: Workload, window: Window, cpus: Vec<usize>) -> Self {
+        Self { workload, seed: 0, window, cpus, resize: None, traced: false }
+    }
+
     /// A companion on the same clock: the convoy's client, or a neighbour.
     pub fn beside(&self, kind: Kind, processes: usize, threads: usize, cpus: Vec<usize>) -> Self {
         let workload = Workload { processes, threads, compute: self.workload.compute, ..Workload::of(kind) };
-        Self { workload, cpus, resize: None, traced: false, ..*self }
+        Self { seed: self.seed, ..Self::of(workload, self.window, cpus) }
     }
 
     /// What drives the workload from outside its group, on these CPUs.

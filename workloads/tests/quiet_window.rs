@@ -35,7 +35,7 @@ fn a_queue_that_nobody_asked_for_fills_without_allocating() {
     };
     let workload = Workload { threads: 1, compute: 0, ..Workload::of(Kind::Pool(pool)) };
     let window = Window { start: 0, bin: 10 * SECOND, bins: 1 };
-    let plan = Plan { workload, seed: 0, window, cpus: vec![0], resize: None, traced: false };
+    let plan = Plan::of(workload, window, vec![0]);
     let ((process, mut actors), mut record) = (Process::new(&plan, 0), Record::new(&plan));
     let before = ALLOCATIONS.get();
     // Only the acceptor runs, so all that is due by then is queued.

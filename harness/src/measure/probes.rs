@@ -22,7 +22,7 @@ pub fn sleepers(threads: usize, nap: Nanos) -> Workload {
 }
 
 pub fn scenario(workload: Workload, cpus: &[usize], client_cpu: usize, window: Window) -> Scenario {
-    let plan = Plan { workload, seed: 0, window, cpus: cpus.to_vec(), resize: None, traced: false };
+    let plan = Plan::of(workload, window, cpus.to_vec());
     Scenario { client_cpus: vec![client_cpu], ..Scenario::alone(plan, window.bin) }
 }
 

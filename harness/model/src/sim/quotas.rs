@@ -168,3 +168,49 @@ impl Quotas {
         (accounts, self.pools[0].refill_instant())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand_pcg::Pcg64Mcg;
+    use throttlelab_workloads::time::{SECOND, Window};
+    use throttlelab_workloads::{Kind, Plan, Workload};
+
+    use super::*;
+    use crate::{Costs, Kernel};
+
+    /// On one CPU, with this limit on the group and on its pod.
+    fn nested(limit: Bandwidth, kernel: Kernel, seed: u64) -> (Quotas, EventClock) {
+        let plan = Plan::of(Workload::of(Kind::SPIN), Window::default(), vec![0]);
+        let scenario = Scenario { bandwidth: limit, pod: Some(limit), ..Scenario::alone(plan, limit.period) };
+        let (tick, slice, costs) = (Machine::DEFAULT_TICK, Machine::DEFAULT_SLICE, Costs::default());
+        let machine = Machine { kernel, online_cpus: 1, tick, slice, hrtick: false, costs };
+        let (mut clock, mut random) = (EventClock::new(1, Window::default()), Pcg64Mcg::seed_from_u64(seed));
+        (Quotas::new(&scenario, &machine, limit.period / 2, &mut random, &mut clock, 1), clock)
+    }
+
+    #[test]
+    fn a_new_group_has_a_quota_of_its_burst_saved() {
+        for (burst_ms, usable_ms) in [(0, 50), (20, 70), (50, 100)] {
+            let (quota, burst) = (Some(50 * MILLISECOND), burst_ms * MILLISECOND);
+            let limit = Bandwidth { quota, period: DEFAULT_PERIOD, burst, change: None };
+            let (mut quotas, mut clock) = nested(limit, Kernel(6, 12), 0);
+            let may_run = |_: &u64| quotas.charge(GroupId::Measured, 0, MILLISECOND, true, &mut clock);
+            assert_eq!((0..200).take_while(may_run).count(), usable_ms);
+        }
+    }
+
+    #[test]
+    fn refills_are_in_step_before_linux_6_5_and_later_under_100_ms_apart() {
+        let limit = Bandwidth { quota: Some(SECOND / 2), period: SECOND, ..Bandwidth::default() };
+        let widest_gap = |kernel| {
+            let gap = |seed| {
+                let pools = nested(limit, kernel, seed).0.pools;
+                pools[0].refill_instant().unwrap().abs_diff(pools[1].refill_instant().unwrap())
+            };
+            (0..100).map(gap).max().unwrap()
+        };
+        assert_eq!(widest_gap(Kernel(6, 4)), 0);
+        assert!((DEFAULT_PERIOD / 2..DEFAULT_PERIOD).contains(&widest_gap(Kernel(6, 5))));
+    }
+}

@@ -22,8 +22,7 @@ pub struct LimitGain {
 }
 
 pub fn gains(recording: &Recording, limits: &[f64], period: Nanos, host: &Host) -> Vec<LimitGain> {
-    let (workload, cpus) = (Workload::of(Kind::SPIN), (0..recording.header.cpus).collect());
-    let plan = Plan { workload, seed: 0, window: Window::default(), cpus, resize: None, traced: false };
+    let plan = Plan::of(Workload::of(Kind::SPIN), Window::default(), (0..recording.header.cpus).collect());
     let unlimited = Scenario::alone(plan, period);
     let machine = host.machine();
     let Ok(model) = UsageModel::of(recording, &unlimited, &machine) else { return Vec::new() };

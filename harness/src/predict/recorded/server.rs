@@ -1,5 +1,6 @@
 //! A recorded server on other arrivals: the nth request costs what some run of recorded ones did.
 
+use std::f64::consts::GOLDEN_RATIO;
 use std::sync::Arc;
 
 use throttlelab_model::{Machine, Scenario};
@@ -198,7 +199,7 @@ impl ServerModel {
         // Steps of the golden ratio spread any number of trials evenly over the recording.
         let (count, plan) = (self.requests.len(), &scenario.plan);
         let early = plan.workload.requests_by(plan.window.start - observed::limited_from(scenario)) as usize;
-        let spread = ((number as f64 * 0.618_034).fract() * count as f64) as usize;
+        let spread = ((number as f64 * GOLDEN_RATIO).fract() * count as f64) as usize;
         let first = if self.warms_up { count - early % count } else { spread };
         let replay = Arc::new(self.replay(scenario, first)?);
         let (scenario, simulated) = replayed(scenario, machine, replay, scenario.plan.window, number)?;
@@ -249,15 +250,7 @@ mod tests {
             load: None,
             is_cut: false,
         };
-        let workload = Workload::of(Kind::SPIN);
-        let plan = Plan {
-            workload,
-            seed: 0,
-            window: Window::default(),
-            cpus: vec![0, 1],
-            resize: None,
-            traced: false,
-        };
+        let plan = Plan::of(Workload::of(Kind::SPIN), Window::default(), vec![0, 1]);
         let (scenario, machine) = (Scenario::alone(plan, 100 * ms), Host::read().unwrap().machine());
         ServerModel::of(&recording, &log, &scenario, &machine).unwrap().capacity.serving
     }
