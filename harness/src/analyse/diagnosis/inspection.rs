@@ -3,7 +3,7 @@
 use serde::Serialize;
 use throttlelab_workloads::time::from_millis;
 
-use super::{Cause, Diagnosis, Remedy};
+use super::{Cause, Diagnosis, Remedy, wording};
 use crate::predict::recorded::{LimitGain, gains};
 use crate::spec::Host;
 use crate::watch::GroupEvidence;
@@ -69,5 +69,8 @@ impl Inspection {
         limits.sort_by(f64::total_cmp);
         limits.dedup();
         self.predicted = gains(recording, &limits, from_millis(seen.period_ms), host);
+        if let Some(Remedy::RaiseLimit { limit_cores }) = *first_remedy {
+            self.worst.whole.caveats.extend(wording::lower_limit_may_do(limit_cores, &self.predicted));
+        }
     }
 }

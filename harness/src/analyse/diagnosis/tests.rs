@@ -4,6 +4,7 @@ use throttlelab_cgroup::Counters;
 
 use super::causes::Cause::*;
 use super::*;
+use crate::predict::recorded::LimitGain;
 use crate::watch::{Runtime, Server, ThreadActivity};
 
 /// Ten seconds on two mostly idle CPUs. Limit, cores used, throttled periods and time; busy processes and
@@ -176,4 +177,16 @@ fn a_watch_that_missed_the_stalls_gives_no_verdict() {
     let found =
         Diagnosis::of(Evidence { missed_stalls: true, ..watched([1.0, 0.3, 0.0, 0.0], [1, 1], [1.0, 0.3]) });
     assert_eq!((found.matters, found.cause), (None, None));
+}
+
+#[test]
+fn advice_above_what_is_predicted_to_do_says_so() {
+    let gain = |(limit_cores, delay)| LimitGain {
+        limit_cores,
+        added_delay_p99_ms: Some(delay),
+        most_throughput: None,
+    };
+    let gains = [(0.1, 0.0), (0.15, 30.0), (0.2, 0.3), (0.4, 0.0)].map(gain);
+    assert!(wording::lower_limit_may_do(0.4, &gains).unwrap().contains(" 200m "));
+    assert_eq!(wording::lower_limit_may_do(0.2, &gains), None);
 }

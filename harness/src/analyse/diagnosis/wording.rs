@@ -3,11 +3,14 @@
 use super::causes::Cause;
 use super::remedies::{Remedy, SettingPlace};
 use super::verdict::{GENEROUS_LIMIT, Impact};
+use crate::predict::recorded::LimitGain;
 use crate::terminal::{count, figure, percent};
 use crate::watch::Evidence;
 
 /// From this share of time waiting for a CPU, something other than the limit is worth a look.
 const CONTENDED: f64 = 0.2;
+/// A limit that adds less than this to the p99 is as good as none.
+const SLIGHT_DELAY_MS: f64 = 1.0;
 const FETCH: &str = "Fetch the usage, the throttled time and the limit too. In the container:\n  \
     cd /sys/fs/cgroup && grep . cpu.max cpu.stat cpu.stat.local\n\
     or from Prometheus, unless it drops container_cpu_cfs_throttled_seconds_total:\n  \
@@ -151,6 +154,18 @@ pub fn remedy(impact: Impact, cause: Option<Cause>, first: Option<&Remedy>, seen
             "Save cpu.max and cpu.stat twice, a minute apart, under the load that worries you.".into()
         }
     }
+}
+
+/// The counters tell how fast a stalled period ran, and not how much work was left in it. So the advice
+/// can be well above what the prediction needs. The first gain is that of the present limit.
+pub fn lower_limit_may_do(advised: f64, gains: &[LimitGain]) -> Option<String> {
+    let is_enough = |gain: &&LimitGain| gain.added_delay_p99_ms.is_some_and(|delay| delay < SLIGHT_DELAY_MS);
+    let lower = gains.iter().skip(1).find(is_enough).filter(|gain| gain.limit_cores < advised)?;
+    Some(format!(
+        "The advice errs on the high side: for the load in this watch, {:.0}m is predicted to be enough. \
+         Before you rely on that, `throttlelab record` a peak and `size` it.",
+        lower.limit_cores * 1e3
+    ))
 }
 
 pub fn caveats(impact: Impact, others: &[Cause], seen: &Evidence) -> Vec<String> {
