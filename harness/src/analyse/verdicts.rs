@@ -28,6 +28,8 @@ pub struct Finding {
     /// `≥` or `≤` where a window cut a figure off, `≈` where it cut off both sides of a ratio.
     pub measured_sign: &'static str,
     pub predicted_sign: &'static str,
+    /// Whether the prediction is surely outside the bound. It decides no verdict.
+    pub prediction_misses: bool,
     pub verdict: Verdict,
     pub expected: Verdict,
     #[serde(flatten)]
@@ -48,8 +50,10 @@ impl Finding {
         self.with_unit(self.measured_sign, self.measured)
     }
 
+    /// With no measurement beside it, a reader could take it for support of the claim.
     pub fn spell_predicted(&self) -> String {
-        self.with_unit(self.predicted_sign, self.predicted)
+        let miss = if self.prediction_misses && self.measured.is_none() { ", outside the bound" } else { "" };
+        self.with_unit(self.predicted_sign, self.predicted) + miss
     }
 
     fn with_unit(&self, sign: &str, value: Option<f64>) -> String {
@@ -106,6 +110,9 @@ fn judge_at(
             if figures.measured_is_bound { f64::INFINITY } else { high },
         )
     });
+    let prediction_misses = predicted.is_some_and(|value| {
+        value < least && !figures.predicted_is_bound || value > most && !below.predicted_is_bound
+    });
     let verdict = match possible {
         _ if involved().any(|point| experiment.points[point].predicted_only.is_some()) => {
             Verdict::PredictedOnly
@@ -127,6 +134,7 @@ fn judge_at(
         predicted,
         measured_sign: sign(|figures| figures.measured_is_bound),
         predicted_sign: sign(|figures| figures.predicted_is_bound),
+        prediction_misses,
         verdict,
         expected: expectation.expected,
         provenance: expectation.provenance.clone(),
@@ -227,14 +235,13 @@ mod tests {
     use crate::parse::Point;
     use crate::stats::Estimate;
 
-    fn verdict(samples: &[&[f64]], points: &[(usize, Option<usize>)], at_least: f64) -> Verdict {
-        let summed = |values: &&[f64]| PointSummary {
-            metrics: [(Metric::Throughput, Figures { measured: Estimate::of(values), ..Figures::default() })]
-                .into(),
+    fn finding(figures: &[Figures], points: &[(usize, Option<usize>)], at_least: f64) -> Finding {
+        let summed = |&figures: &Figures| PointSummary {
+            metrics: [(Metric::Throughput, figures)].into(),
             ..PointSummary::default()
         };
         let experiment = Experiment {
-            points: vec![Point::of(Default::default()); samples.len()],
+            points: vec![Point::of(Default::default()); figures.len()],
             ..Experiment::default()
         };
         let expectation = Expectation {
@@ -247,7 +254,21 @@ mod tests {
             expected: Verdict::Holds,
             provenance: Provenance::default(),
         };
-        judge(&experiment, &samples.iter().map(summed).collect::<Vec<_>>(), &expectation).unwrap().verdict
+        judge(&experiment, &figures.iter().map(summed).collect::<Vec<_>>(), &expectation).unwrap()
+    }
+
+    fn verdict(samples: &[&[f64]], points: &[(usize, Option<usize>)], at_least: f64) -> Verdict {
+        let measured = |values: &&[f64]| Figures { measured: Estimate::of(values), ..Figures::default() };
+        finding(&samples.iter().map(measured).collect::<Vec<_>>(), points, at_least).verdict
+    }
+
+    #[test]
+    fn a_lone_prediction_says_when_it_is_against_the_claim() {
+        let exact = Figures { predicted: Some(100.0), ..Figures::default() };
+        let spelled = |figures, at_least| finding(&[figures], &[(0, None)], at_least).spell_predicted();
+        assert_eq!(spelled(exact, 90.0), "100/s");
+        assert_eq!(spelled(exact, 110.0), "100/s, outside the bound");
+        assert_eq!(spelled(Figures { predicted_is_bound: true, ..exact }, 110.0), "≥100/s");
     }
 
     #[test]

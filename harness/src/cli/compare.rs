@@ -57,7 +57,7 @@ impl VerdictFiles {
         Ok(())
     }
 
-    /// Before a long run, so that a wrong path does not cost its verdict.
+    /// A run calls it before it measures, so that a wrong path does not cost its verdict.
     pub fn make_folders(&self) -> Result<(), BadInput> {
         for folder in self.markdown.iter().chain(&self.junit).filter_map(|path| path.parent()) {
             fs::create_dir_all(folder).map_err(|error| BadInput::at(folder.display(), error))?;
@@ -119,6 +119,7 @@ pub fn execute(args: CompareArgs, json: bool) -> Result<Exit> {
             Comparison::of_pairs(&run, &pairs::rules(&run, &args.judging.threshold)?)
         }
     };
+    args.files.make_folders()?;
     args.files.deliver(&comparison, args.all, json)?;
     Ok(comparison.exit())
 }

@@ -13,13 +13,9 @@ use crate::spec::{Host, PORT, Subject};
 use crate::store::{Manifest, folder};
 use crate::terminal::{command_line, note};
 
-/// What the point would start or send, with its secrets masked.
+/// What the point's program would start or send, with its secrets masked.
 fn actions(point: &Point) -> Vec<String> {
-    let program = match Point::of(point.settings.clone()).spec.subject {
-        Subject::Program(program) => program,
-        Subject::Python(interpreter, _) => return vec![format!("start {}", command_line(&[interpreter]))],
-        Subject::BuiltIn(_) | Subject::Recorded(_) => return Vec::new(),
-    };
+    let Subject::Program(program) = Point::of(point.settings.clone()).spec.subject else { return Vec::new() };
     let start = |words: &Vec<String>| {
         let variables = program.env.iter().map(|(name, value)| format!("{name}={value}"));
         format!("start {}", command_line(&variables.chain(words.iter().cloned()).collect::<Vec<_>>()))
@@ -37,10 +33,10 @@ fn visible(text: &str) -> String {
 
 /// Anyone may have written the folder, so nothing in it is run unseen.
 pub fn confirm(manifest: &Manifest, agreed: bool) -> Result<()> {
-    // An interpreter is timed even for a point that is only predicted.
-    let started =
-        manifest.points().filter(|point| point.predicted_only.is_none() || point.spec.python().is_some());
-    let actions: BTreeSet<String> = started.flat_map(actions).collect();
+    let interpreters =
+        manifest.interpreters().into_iter().map(|name| format!("start {}", command_line(&[name])));
+    let measured = manifest.points().filter(|point| point.predicted_only.is_none());
+    let actions: BTreeSet<String> = measured.flat_map(actions).chain(interpreters).collect();
     if actions.is_empty() {
         return Ok(());
     }

@@ -141,6 +141,7 @@ impl RunArgs {
     }
 
     fn begin(&self, mut manifest: Manifest) -> Result<(Lab, Run)> {
+        manifest.no_recording |= self.no_recording;
         self.selection.out.as_deref().map(folder::claim).transpose()?;
         let lab = Lab::open(self.cgroup_parent.as_deref())?;
         lab.admit(&mut manifest)?;
@@ -172,7 +173,9 @@ impl RunArgs {
             .map_err(|cause| BadInput::at(format_args!("--resume {}", dir.display()), cause))?;
         let (overrides, against) = self.secrets(&manifest)?;
         let (lab, dir) = (Lab::open(self.cgroup_parent.as_deref())?, std::path::absolute(dir)?);
-        Ok((lab, Run::resume(dir, &overrides, &against)?))
+        let mut run = Run::resume(dir, &overrides, &against)?;
+        run.manifest.no_recording |= self.no_recording;
+        Ok((lab, run))
     }
 }
 
@@ -230,7 +233,6 @@ pub fn execute(mut args: RunArgs, json: bool) -> Result<Exit> {
     if run.manifest.pairing.is_some() {
         return gate::execute(&lab, &mut run, &args.gate, !args.selection.no_report, json);
     }
-    run.manifest.no_recording |= args.no_recording;
     let summary = complete(&lab, &mut run, !args.selection.no_report)?;
     let findings = run.findings(&summary);
     outcome::warn(&run, &summary);

@@ -4,8 +4,6 @@
 //! almost all the operation in question. The cost is the one with which the simulator, running the
 //! same probe, gets what was measured, so that no cost is counted twice.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, anyhow};
 use statrs::statistics::{Data, Median};
 use throttlelab_model::{Costs, Machine, Misses, Observation, Scenario};
@@ -16,7 +14,6 @@ use throttlelab_workloads::{Kind, Workload};
 use super::probes::{self, CROWD, Probe, SHORT, idle};
 use super::{Lab, interpreter, speed};
 use crate::parse::Experiment;
-use crate::spec::Spec;
 use crate::store::{Calibration, Interpreter, Manifest};
 
 /// All probes run in turn this often, so that a slow moment of the host spoils one run of each at most.
@@ -136,6 +133,7 @@ impl<'a> Bench<'a> {
 impl Lab {
     /// Times what the manifest's experiments need and its calibration does not have yet.
     pub fn calibrate(&self, manifest: &mut Manifest) -> Result<()> {
+        let interpreters = manifest.interpreters();
         let specs = || manifest.experiments.iter().flat_map(Experiment::specs);
         let calibration = &mut manifest.calibration;
         // Trials here are predicted with this host's kernel, whichever one the costs were timed on.
@@ -153,16 +151,16 @@ impl Lab {
             calibration.machine.costs.misses =
                 Some(bench.misses(width.min(bench.cpus.len()).min(MOST_WALKERS))?);
         }
-        for python in specs().filter_map(Spec::python).collect::<BTreeSet<_>>() {
+        for python in interpreters {
             // A stored speed keeps the work the same, but the interpreter may have been upgraded since.
-            let stored = calibration.interpreters.get(python).map(|stored| stored.iterations_per_s);
-            let found = interpreter::describe(python, if stored.is_some() { 0.0 } else { 0.3 })
+            let stored = calibration.interpreters.get(&python).map(|stored| stored.iterations_per_s);
+            let found = interpreter::describe(&python, if stored.is_some() { 0.0 } else { 0.3 })
                 .map_err(|cause| anyhow!(cause))?;
             let found = Interpreter {
                 version: found.version,
                 iterations_per_s: stored.unwrap_or(found.iterations_per_s),
             };
-            calibration.interpreters.insert(python.into(), found);
+            calibration.interpreters.insert(python, found);
         }
         Ok(())
     }

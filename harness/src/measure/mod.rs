@@ -88,7 +88,7 @@ impl Lab {
     /// Takes the pairs that a gate lacks. It predicts nothing, so only interpreters need to be timed.
     pub fn complete_pairs(&self, run: &mut Run, undecided: &pairs::Undecided) -> Result<()> {
         self.announce();
-        if run.trials.is_empty() && run.manifest.points().any(|point| point.spec.python().is_some()) {
+        if run.trials.is_empty() && !run.manifest.interpreters().is_empty() {
             self.calibrate(&mut run.manifest)?;
             run.save()?;
         }
@@ -172,10 +172,7 @@ impl TrialRunner for Lab {
     fn take(&self, manifest: &Manifest, slot: Slot) -> Result<Measurement> {
         let spec = manifest.spec(slot);
         let mut scenario = spec.scenario(&manifest.host, manifest.seed_of(slot.repetition));
-        // An older kernel keeps a pod's periods in step with its container's, and so must a pair.
-        if scenario.pod.is_none() || manifest.host.machine().kernel.offsets_periods() {
-            scenario.phases = manifest.phases_of(slot.repetition);
-        }
+        scenario.phases = manifest.phases_of(slot);
         self.signals.take_stopped();
         let began = clock::now();
         // The host's speed cancels out of a pair, and a program's work is not sized by it.

@@ -139,6 +139,9 @@ impl ChartChoice {
         };
         let mut given = Self::default();
         given.take(table)?;
+        if given.x.is_some() && given.x == given.series {
+            return Err(BadInput::at(path, "`x` and `series` name the same key"));
+        }
         for Experiment { chart, .. } in experiments {
             // The stored labels are those of the stored axes.
             if given.x.is_some() && given.x != chart.x {
@@ -146,6 +149,10 @@ impl ChartChoice {
             }
             if !given.metrics.is_empty() && given.metrics != chart.metrics {
                 chart.y_label.clear();
+            }
+            // A key that moves to the series leaves the axis to another.
+            if given.series.is_some() && given.series == chart.x {
+                (chart.x, chart.x_label) = (None, None);
             }
             chart.take(table)?;
         }

@@ -47,6 +47,18 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
     compiled(r"^(?:[A-Z]?[a-z]{1,8}|[A-Za-z]{1,3}[0-9]?|-?[0-9]{1,5}(?:\.[0-9]{1,3})?[A-Za-z%]{0,3})$")
 });
 
+/// Also a round number, such as 2500000 or 1048576, which is a size and no secret.
+fn is_label(value: &Value) -> bool {
+    match value {
+        Value::Text(text) => LABEL.is_match(text),
+        Value::Number(number) => {
+            let significant_digits = number.abs().to_string().replace('.', "").trim_matches('0').len();
+            significant_digits <= 3 || number.fract() == 0.0 && (*number as u64).is_power_of_two()
+        }
+        _ => false,
+    }
+}
+
 /// The ways in which an argument, or a script in one, names a value.
 static NAMED_VALUES: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     const VALUE: &str = r#"(?<value>"[^"]*"|'[^']*'|[^\s"'&;|]+)"#;
@@ -159,11 +171,7 @@ impl Masker {
                 variables.iter().map(|(name, value)| (name.clone(), self.variable(name, value))).collect(),
             ),
             (Form::Url, Value::Text(url)) => Value::Text(self.url(url)),
-            (Form::Variable, Value::Text(text))
-                if LABEL.is_match(text) && !SECRET_NAME.is_match(key.name) =>
-            {
-                value.clone()
-            }
+            (Form::Variable, _) if is_label(value) && !SECRET_NAME.is_match(key.name) => value.clone(),
             (Form::Body | Form::Variable, _) => match self.variable(key.name, &value.to_string()) {
                 kept if kept == value.to_string() => value.clone(),
                 masked => Value::Text(masked),

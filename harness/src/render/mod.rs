@@ -6,9 +6,7 @@ pub mod diagnosis;
 pub mod export;
 pub mod history;
 mod latex;
-
 pub mod outcome;
-
 pub mod report;
 pub mod sizing;
 pub mod summary_csv;

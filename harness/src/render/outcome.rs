@@ -51,12 +51,13 @@ fn points_table(
     metrics: &[Metric],
     measuring: bool,
 ) -> Table {
-    let headings = |metric: &Metric| {
+    let is_predicted = |metric| points.iter().any(|point| point.figures(metric).predicted.is_some());
+    let headings = |&metric: &Metric| {
         let name = format!("{} ({})", metric.label(), metric.unit());
-        if measuring {
-            vec![format!("{name}\nmeasured"), "predicted".into()]
-        } else {
-            vec![format!("{name}\npredicted")]
+        match (measuring, is_predicted(metric)) {
+            (true, true) => vec![format!("{name}\nmeasured"), "predicted".into()],
+            (true, false) => vec![format!("{name}\nmeasured")],
+            (false, _) => vec![format!("{name}\npredicted")],
         }
     };
     let keys = experiment.axis_keys();
@@ -65,11 +66,12 @@ fn points_table(
     for (point, summed) in experiment.points.iter().zip(points).take(MOST_ROWS) {
         let mut row: Vec<_> = keys
             .clone()
-            .map(|key| point.settings.of(key).map(|v| key.spell(v)).unwrap_or_default())
+            .map(|key| point.settings.of(key).map_or("none".into(), |value| key.spell(value)))
             .collect();
-        for figures in metrics.iter().map(|&metric| summed.figures(metric)) {
+        for &metric in metrics {
+            let figures = summed.figures(metric);
             row.extend(measuring.then(|| measured(figures)));
-            row.push(bounded(figures.predicted, figures.predicted_is_bound));
+            row.extend(is_predicted(metric).then(|| bounded(figures.predicted, figures.predicted_is_bound)));
         }
         let extrapolated = metrics
             .iter()

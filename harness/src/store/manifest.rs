@@ -1,6 +1,6 @@
 //! `manifest.json`: all that is needed to understand and repeat a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use rand::{RngCore, SeedableRng};
@@ -156,6 +156,11 @@ impl Manifest {
         self.experiments.iter().flat_map(Experiment::specs)
     }
 
+    /// The calibration starts each of these, even one whose points are only predicted.
+    pub fn interpreters(&self) -> BTreeSet<String> {
+        self.specs().filter_map(Spec::python).map(String::from).collect()
+    }
+
     pub fn points(&self) -> impl Iterator<Item = &Point> {
         self.experiments.iter().flat_map(|experiment| &experiment.points)
     }
@@ -176,7 +181,7 @@ impl Manifest {
 
     /// Seconds that these trials should take. A user's program is taken to run for `duration`.
     pub fn seconds_for(&self, slots: &[Slot]) -> f64 {
-        seconds(slots.iter().map(|&slot| self.spec(slot).window().end()).sum())
+        slots.iter().fold(0.0, |sum, &slot| sum + seconds(self.spec(slot).window().end()))
     }
 
     /// All points share a repetition's seed, so they are compared under the same arrivals.

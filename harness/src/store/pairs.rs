@@ -2,6 +2,7 @@
 //! two trials of one point, repetition and attempt.
 
 use std::collections::{HashMap, HashSet};
+use std::f64::consts::{GOLDEN_RATIO, SQRT_2};
 
 use serde::{Deserialize, Serialize};
 
@@ -118,10 +119,13 @@ impl Manifest {
 
     /// The sides of a pair share the phases of their periods. From pair to pair these move on by
     /// irrational steps, so that even a few pairs cover the period evenly.
-    pub fn phases_of(&self, repetition: usize) -> Option<[f64; 2]> {
-        const STEPS: [f64; 2] = [0.618_033_988_749_895, std::f64::consts::SQRT_2];
-        let count = (self.seed_of(0) + repetition as u64) as f64;
-        self.pairing.is_some().then(|| STEPS.map(|step| (count * step).fract()))
+    pub fn phases_of(&self, slot: Slot) -> Option<[f64; 2]> {
+        // An older kernel keeps a pod's periods in step with its container's, and so must a pair.
+        if self.spec(slot).limits.pod.is_some() && !self.host.machine().kernel.offsets_periods() {
+            return None;
+        }
+        let count = (self.seed_of(0) + slot.repetition as u64) as f64;
+        self.pairing.is_some().then(|| [GOLDEN_RATIO, SQRT_2].map(|step| (count * step).fract()))
     }
 
     /// Of one point, in this run or shard.

@@ -54,7 +54,7 @@ fn trackers_get_their_fields_and_no_noisy_point() {
 fn verdicts_are_written_with_the_users_text_as_text() {
     let dir = TempDir::new().unwrap();
     let [markdown, junit] =
-        ["summary.md", "junit.xml"].map(|name| dir.path().join(name).display().to_string());
+        ["summary.md", "new/junit.xml"].map(|name| dir.path().join(name).display().to_string());
     compare(&service(100.0), &service(80.0), &["--markdown", &markdown, "--junit", &junit]).says(1, &[]);
     let [markdown, junit] = [markdown, junit].map(|path| fs::read_to_string(path).unwrap());
     assert!(markdown.starts_with("## Regression: 1 regressed"), "{markdown}");

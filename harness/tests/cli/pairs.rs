@@ -101,16 +101,30 @@ fn the_sides_share_a_seed_and_take_turns_to_go_first_until_the_budget_is_spent()
     assert!((budget / (40.0 * times_finer.powi(2)) - 1.0).abs() < 1e-6, "{seen} {budget}");
 }
 
+fn slot_of(pair: usize) -> Slot {
+    Slot { experiment: NEW, point: 0, repetition: pair }
+}
+
 #[test]
 fn any_five_pairs_in_a_row_cover_the_period() {
     let plan = paired(30.0, "1%", &[]);
     for first in 0..50 {
-        let mut phases = Vec::from_iter((first..first + 5).map(|pair| plan.phases_of(pair).unwrap()[0]));
+        let mut phases =
+            Vec::from_iter((first..first + 5).map(|pair| plan.phases_of(slot_of(pair)).unwrap()[0]));
         phases.sort_by(f64::total_cmp);
         phases.push(phases[0] + 1.0);
         assert!(phases.windows(2).all(|two| two[1] - two[0] < 0.25), "{phases:?}");
     }
-    assert_eq!(Manifest { pairing: None, ..plan }.phases_of(0), None);
+    assert_eq!(Manifest { pairing: None, ..plan }.phases_of(slot_of(0)), None);
+}
+
+#[test]
+fn a_kernel_that_keeps_a_pod_in_step_is_left_to_do_so() {
+    let mut plan = paired(30.0, "1%", &["--set", "limit=500m", "--set", "pod_limit=same"]);
+    for (kernel, is_spread) in [("6.4.0", false), ("6.5.0", true)] {
+        plan.host.kernel = kernel.into();
+        assert_eq!(plan.phases_of(slot_of(0)).is_some(), is_spread);
+    }
 }
 
 #[test]

@@ -26,6 +26,15 @@ fn a_variable_is_an_axis_that_cases_and_set_can_change() {
 }
 
 #[test]
+fn round_numbers_are_sizes_and_other_long_ones_may_be_secrets() {
+    let plan = |set: &str, placeholder: &str| {
+        with_file("run", "workload.kind = 'command'", &["--dry-run", "--set", set, "--", "echo", placeholder])
+    };
+    plan("n=2500000,1048576,0.0001,738291", "{n}").says(0, &["n=2500000", "n=1048576", "n=0.0001", "n=***"]);
+    plan("pin=100000,200000", "{pin}").says(0, &["pin=***\n", "pin=***2"]);
+}
+
+#[test]
 fn a_slip_in_a_server_is_refused_with_its_cause() {
     for (from, to, cause) in [
         ("127.0.0.1", "192.0.2.1", "only to the server that is started here"),

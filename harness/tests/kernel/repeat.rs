@@ -36,3 +36,13 @@ fn a_run_is_taken_again_in_the_same_order_without_its_file() {
     let again = repeat(&bench, &first.dir, &["start true 3", "This host is like"]);
     assert_eq!((taken(&again).len(), taken(&again)), (6, taken(&first)));
 }
+
+#[test]
+fn a_run_that_recorded_nothing_is_repeated_so() {
+    let Some(bench) = Bench::new() else { return };
+    let experiment = "workload = { kind = 'command', command = ['true'] }\ncgroup.limit = '500m'";
+    let is_recorded = |run: &Run| run.dir.join("recordings").exists();
+    assert!(is_recorded(&bench.run(experiment, &["--no-report"]).ended(0, &[])));
+    let first = bench.run(experiment, &["--no-report", "--no-recording"]).ended(0, &[]);
+    assert!(!is_recorded(&first) && !is_recorded(&repeat(&bench, &first.dir, &[])));
+}

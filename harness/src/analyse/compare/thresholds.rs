@@ -85,6 +85,11 @@ pub struct GateRule {
     pub higher_is_better: bool,
 }
 
+/// Of a metric that has no direction of its own, a rise is a cost, unless it is one of useful work.
+pub fn higher_is_better(metric: Metric) -> bool {
+    metric.better() == Better::Higher || metric == Metric::UsefulCores
+}
+
 /// The rule for each metric that is compared at all. In pairs the host's drift cancels out, so its speed
 /// does not matter, and a program's time and cost are steady enough to gate.
 pub fn rules(choices: &[ThresholdOption], in_pairs: bool) -> BTreeMap<Metric, GateRule> {
@@ -112,8 +117,12 @@ pub fn rules(choices: &[ThresholdOption], in_pairs: bool) -> BTreeMap<Metric, Ga
             | Metric::PressureFull => (general.max(0.1), 0.05, false),
             _ => (general, 0.0, false),
         };
-        let higher_is_better = metric.better() == Better::Higher || metric == Metric::UsefulCores;
-        GateRule { threshold: Threshold { relative, floor }, gated, named: false, higher_is_better }
+        GateRule {
+            threshold: Threshold { relative, floor },
+            gated,
+            named: false,
+            higher_is_better: higher_is_better(metric),
+        }
     };
     let directed = Metric::iter().filter(|metric| metric.better() != Better::Neither);
     let mut rules: BTreeMap<_, _> = directed.map(|metric| (metric, default(metric))).collect();

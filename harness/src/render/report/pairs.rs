@@ -1,9 +1,9 @@
 //! The chart of a run in pairs: each pair's difference, beside the estimate and the threshold.
 
 use super::sweep::RunPart;
-use crate::analyse::compare::{ComparisonRow, pairs};
+use crate::analyse::compare::{ComparisonRow, pairs, thresholds};
 use crate::render::chart::{Axis, Figure, Panel, Rule, Sample, Series};
-use crate::spec::{Better, lock};
+use crate::spec::lock;
 use crate::stats::Estimate;
 use crate::terminal::count;
 
@@ -26,7 +26,7 @@ fn panel(row: &ComparisonRow, values: &[[f64; 2]]) -> Option<Panel> {
     let mut estimate = sample((1.1 * values.len() as f64).ceil(), shown(new - base, base))?;
     estimate.interval = row.interval.map(|(low, high)| (shown(low, base), shown(high, base)));
     estimate.is_bound = row.new_is_bound;
-    let worse = if row.metric.better() == Better::Higher { -1.0 } else { 1.0 };
+    let worse = if thresholds::higher_is_better(row.metric) { -1.0 } else { 1.0 };
     let series = |name: &str, measured| Series { name: name.into(), measured, ..Series::default() };
     let name = format!("{} {}", row.name.label, row.metric).trim_start().to_owned();
     Some(Panel {

@@ -106,9 +106,22 @@ fn a_chart_file_restyles_a_stored_run() {
     restyle("[chart]\nheight = 1").says(0, &["warning: ordinary-1col needs a `height` of"]);
     restyle("[chart]\nheight = 300").says(2, &["chart.toml:2", "1 to 12 inches"]);
     restyle("[chart]\nx = 'wait'").says(2, &["sweeps `wait`"]);
+    restyle("[chart]\nx = 'threads'\nseries = 'threads'").says(2, &["the same key"]);
     restyle("[chart]\nmetrics = 'errors'").says(2, &["`errors`"]);
     restyle("[chart]\nfont = 'No Such Family'").says(2, &["no such family"]);
     restyle("title = 'Mine'").says(2, &["no [chart] table"]);
+}
+
+#[test]
+fn the_stored_axis_can_become_the_series() {
+    let dir = scratch("turned");
+    let mut stored = experiment("turned", "threads=1,2,4;processes=1,2,4");
+    stored.chart.x = Some("threads".into());
+    save(&dir, vec![stored], true);
+    let file = dir.join("chart.toml");
+    fs::write(&file, "[chart]\nseries = 'threads'").unwrap();
+    report(&[&dir], &["--paper", "--formats", "svg", "--chart", file.to_str().unwrap()]).success();
+    assert!(read(&dir, "plots/turned.txt").contains("against processes"));
 }
 
 #[test]
