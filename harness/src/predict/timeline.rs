@@ -72,11 +72,13 @@ pub fn add_missing(run: &mut Run, observe: impl Fn(&Scenario) -> Result<Option<O
             terminal::with_progress("Simulating a timeline", 1, |_| simulate(&scenario, &machine, 0, refill));
         let simulated = simulated.ok().and_then(|simulated| track(&scenario, &simulated.observation, length));
         let measured = real.as_ref().and_then(|real| track(&scenario, real, length));
+        let change = scenario.bandwidth.change.and_then(|(at, _)| at.checked_sub(scenario.plan.window.start));
         match simulated {
             Some(simulated) if measured.is_some() == real.is_some() => run.add_timeline(Timeline {
                 experiment,
                 point,
                 length_us: length / MICROSECOND,
+                limit_changes_us: change.filter(|&after| after < length).map(|after| after / MICROSECOND),
                 measured,
                 simulated,
             })?,

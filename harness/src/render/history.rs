@@ -104,6 +104,9 @@ pub fn print(history: &History, out: &Path) -> std::io::Result<()> {
             step.verdict.to_string(),
         ]);
     }
+    if !history.compares_runs() {
+        return terminal::print(runs);
+    }
     let steps = if steps.is_empty() { "No step beyond the thresholds.".into() } else { steps.to_string() };
     terminal::print(format_args!("{runs}\n{steps}\nCharts: {}", out.display()))
 }

@@ -145,6 +145,9 @@ fn print_experiment(
     if let Some(lock) = lock::wording(experiment.specs(), measuring) {
         terminal::print(format_args!("{lock}."))?;
     }
+    if experiment.specs().all(|spec| spec.program().is_some() && spec.limits.binding_cores().is_none()) {
+        terminal::print("It ran with no limit. For one, put `--set limit=500m` before any `--`.")?;
+    }
     let (metrics, mut told) = (tables.concat(), std::collections::HashSet::new());
     for (index, summed) in
         points.iter().enumerate().take(MOST_ROWS).filter(|(_, summed)| summed.failed_trials == 0)

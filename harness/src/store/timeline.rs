@@ -8,6 +8,9 @@ pub struct Timeline {
     pub experiment: usize,
     pub point: usize,
     pub length_us: u64,
+    /// Where the point is resized within the picture.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_changes_us: Option<u64>,
     /// `None` in a prediction.
     pub measured: Option<Track>,
     pub simulated: Track,

@@ -1,6 +1,6 @@
 //! Finds room for text inside a plot, away from the data and from other text.
 
-use super::canvas::{Align, Area, Canvas, Place};
+use super::canvas::{Align, Area, Canvas, Pen, Place};
 use super::style::{INK, SMALL};
 
 pub struct Labels {
@@ -49,6 +49,19 @@ impl Labels {
         if let Some(area) = candidates.min_by_key(harm) {
             canvas.text(&text, area.centre(), SMALL, INK, Align::Center);
             self.taken.push((area, 100));
+            if let [anchor] = anchors {
+                lead(canvas, *anchor, area, gap);
+            }
         }
+    }
+}
+
+/// Joins a label to its mark if another would fit between them.
+fn lead(canvas: &Canvas, (x, y): Place, label: Area, gap: f64) {
+    let end = (label.centre().0, y.clamp(label.top, label.bottom));
+    let (across, down) = (end.0 - x, end.1 - y);
+    if down.abs() > gap + SMALL.size / 2.0 {
+        let skipped = gap / across.hypot(down);
+        canvas.line(&[(x + skipped * across, y + skipped * down), end], Pen::solid(INK, 0.4));
     }
 }

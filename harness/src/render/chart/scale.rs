@@ -124,7 +124,7 @@ impl Scale {
             scale.ticks = axis
                 .ticks
                 .iter()
-                .filter(|tick| (scale.low..=scale.high).contains(&tick.0))
+                .filter(|tick| (scale.low..=scale.high).contains(&tick.0) || scale.zero_slot && tick.0 == 0.0)
                 .cloned()
                 .collect();
         } else if finite.len() <= if axis.spacing == Spacing::Linear { 2 } else { 10 } {
@@ -265,6 +265,8 @@ mod tests {
         let scale = Scale::swept(&Axis::default(), &values);
         assert!(scale.log && scale.breaks().count() == 2);
         assert_eq!(labels(&scale), "0 1 4 16 64 max");
+        let named = Axis { ticks: vec![(0.0, "none".into()), (4.0, "four".into())], ..Axis::default() };
+        assert_eq!(labels(&Scale::swept(&named, &values)), "none four max");
         assert!(values.windows(2).all(|pair| scale.share(pair[1]) - scale.share(pair[0]) > 0.1));
     }
 

@@ -129,6 +129,9 @@ fn draw_track(canvas: &Canvas, timeline: &Timeline, track: &Track, area: Area, s
         }
     }
 
+    let boundaries = track.period_boundaries_us.iter().filter(|&&us| us <= timeline.length_us);
+    let boundaries: Vec<_> =
+        boundaries.map(|&us| area.x(us as f64 / timeline.length_us.max(1) as f64)).collect();
     let named = colours.iter().map(|&(cpu, _)| (State::Running(cpu), format!("CPU {cpu}"), WHITE));
     let named = if half >= 4.0 {
         named.chain([(State::Stalled, "stalled".into(), INK)]).collect()
@@ -138,10 +141,10 @@ fn draw_track(canvas: &Canvas, timeline: &Timeline, track: &Track, area: Area, s
     for (state, name, ink) in named {
         for bar in bars(state, 1.0).filter(|bar| bar.width() > SMALL.width(&name) + 4.0) {
             let others = colours.iter().filter(|&&(cpu, _)| State::Running(cpu) != state);
-            if !others
-                .flat_map(|&(cpu, _)| bars(State::Running(cpu), 1.0))
-                .any(|other| other.meets(Area::around(bar.centre(), SMALL.width(&name) / 2.0, 1.0)))
-            {
+            let label = Area::around(bar.centre(), SMALL.width(&name) / 2.0 + 1.0, 1.0);
+            let is_covered =
+                others.flat_map(|&(cpu, _)| bars(State::Running(cpu), 1.0)).any(|other| other.meets(label));
+            if !is_covered && !boundaries.iter().any(|x| (label.left..label.right).contains(x)) {
                 canvas.text(&name, bar.centre(), SMALL, ink, Align::Center);
             }
         }
@@ -149,8 +152,7 @@ fn draw_track(canvas: &Canvas, timeline: &Timeline, track: &Track, area: Area, s
     for (lane, y) in middles() {
         canvas.text(&SMALL.shorten(&lane.name, 70.0), (area.left - 4.0, y), SMALL, INK, Align::Right);
     }
-    for &us in track.period_boundaries_us.iter().filter(|&&us| us <= timeline.length_us) {
-        let x = area.x(us as f64 / timeline.length_us.max(1) as f64);
+    for x in boundaries {
         canvas.line(&[(x, area.top - 1.0), (x, area.bottom)], BOUNDARY);
     }
     area

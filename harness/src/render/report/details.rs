@@ -5,7 +5,6 @@ use throttlelab_workloads::time::millis;
 
 use super::sweep::{Sweep, SweepRow, spread};
 use super::{quantity, words};
-use crate::analyse::Figures;
 use crate::parse::Key;
 use crate::render::chart::{Axis, Figure, Modelled, Panel, Rule, Sample, Series, Shape, Spacing};
 use crate::spec::{Detail, Metric, QUANTILES};
@@ -100,20 +99,16 @@ fn figure(sweep: &Sweep, topic: &str, mut panels: Vec<Panel>, notes: Vec<String>
     }
 }
 
-/// Marks a latency curve from the first percentile that the window cut off.
+/// A place on a latency curve is a bound if the nearest metric at or below it is one.
 fn with_bounds(mut series: Series, row: &SweepRow) -> Series {
-    let from = |is_bound: fn(Figures) -> bool| {
+    let figures_at = |x: f64| {
         let percentiles =
             [(Metric::LatencyP50, 2.0), (Metric::LatencyP90, 10.0), (Metric::LatencyP99, 100.0)];
-        percentiles
-            .iter()
-            .find(|(metric, _)| is_bound(row.summed.figures(*metric)))
-            .map_or(f64::INFINITY, |(_, one_in)| one_in - 0.01)
+        let nearest = percentiles.into_iter().rfind(|(_, one_in)| x >= one_in - 0.01);
+        nearest.map(|(metric, _)| row.summed.figures(metric)).unwrap_or_default()
     };
-    let (measured, predicted) =
-        (from(|figures| figures.measured_is_bound), from(|figures| figures.predicted_is_bound));
-    series.measured.iter_mut().for_each(|sample| sample.is_bound = sample.x >= measured);
-    series.model.iter_mut().for_each(|point| point.is_bound = point.x >= predicted);
+    series.measured.iter_mut().for_each(|sample| sample.is_bound = figures_at(sample.x).measured_is_bound);
+    series.model.iter_mut().for_each(|point| point.is_bound = figures_at(point.x).predicted_is_bound);
     series
 }
 

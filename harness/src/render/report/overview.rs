@@ -122,6 +122,9 @@ pub fn lines(sweep: &Sweep, layout: &SweepLayout) -> Figure {
     let most = if names.len() > MOST_SERIES { SERIES_OF_MANY } else { MOST_SERIES };
     let names = thinned(names, most, "series", &mut notes);
     let numeric = if layout.numeric { layout.x } else { None };
+    if let Some(x) = numeric {
+        notes.extend(words::changing_along(sweep, x, &[&dimensions[..], &layout.facets].concat()));
+    }
     let x_axis = match numeric {
         Some(x) => number_line(sweep, x),
         None => Axis::categories(

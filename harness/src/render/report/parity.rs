@@ -21,16 +21,47 @@ fn pair(row: &SweepRow, metric: Metric) -> Option<(f64, f64)> {
     ))
 }
 
+fn is_share(metric: Metric) -> bool {
+    quantity::unit(metric) == "%"
+}
+
+/// Without shares that both sides put at 0 or 100%. Most points have such, and they would hide the misses.
+fn errors<'a>(rows: impl Iterator<Item = &'a SweepRow<'a>>, metric: Metric) -> Vec<f64> {
+    let error = |(measured, model): (f64, f64)| {
+        if !is_share(metric) {
+            Some(100.0 * (model - measured).abs() / measured)
+        } else if measured == model && [0.0, 100.0].contains(&measured) {
+            None
+        } else {
+            Some((model - measured).abs())
+        }
+    };
+    rows.filter_map(|row| pair(row, metric)).filter_map(error).filter(|error| error.is_finite()).collect()
+}
+
 /// The median size of the model's error, in words.
 pub fn median_error<'a>(rows: impl Iterator<Item = &'a SweepRow<'a>>, metric: Metric) -> Option<String> {
-    let in_points = quantity::unit(metric) == "%";
-    let error = |(measured, model): (f64, f64)| {
-        (model - measured).abs() * if in_points { 1.0 } else { 100.0 / measured }
+    let (errors, unit) = (errors(rows, metric), if is_share(metric) { " pp" } else { "%" });
+    (!errors.is_empty()).then(|| format!("{:.1}{unit}", Data::new(errors).median()))
+}
+
+/// What the headings' errors rest on.
+fn note<'a>(rows: impl Iterator<Item = &'a SweepRow<'a>> + Clone) -> String {
+    let counts = METRICS.map(|metric| errors(rows.clone(), metric).len());
+    let counts = Vec::from_iter(counts.iter().filter(|&&count| count > 0).map(usize::to_string));
+    let figures = rows.flat_map(|row| METRICS.map(|metric| row.summed.figures(metric)));
+    let bounds =
+        figures.filter(|it| it.is_bound() && it.measured.is_some() && it.predicted.is_some()).count();
+    let left_out = if bounds > 0 {
+        format!(" Not drawn: {}.", terminal::count(bounds, "lower bound"))
+    } else {
+        String::new()
     };
-    let errors: Vec<_> =
-        rows.filter_map(|row| pair(row, metric)).map(error).filter(|error| error.is_finite()).collect();
-    (!errors.is_empty())
-        .then(|| format!("{:.1}{}", Data::new(errors).median(), if in_points { " pp" } else { "%" }))
+    format!(
+        "Each heading gives the median error (pp: percentage points), without shares that both sides put at 0 or \
+         100%. Points in each median: {}.{left_out} On the diagonal the model is exact; the band is ±10%.",
+        counts.join(", ")
+    )
 }
 
 /// `None` unless something was both measured and predicted.
@@ -66,8 +97,8 @@ pub fn figure(sources: &[Source], sweeps: &[Sweep]) -> Option<Figure> {
         subtitle: format!("{}. {}", terminal::count(points, "point"), words::hosts(sources.iter())),
         panels,
         columns: 3,
-remarks: Vec::from_iter(words::lock(rows().filter(|row| row.is_measured()))),
-        notes: vec!["Each heading gives the median error (pp: percentage points). On the diagonal the model is exact; the band is ±10%.".into()],
+        remarks: Vec::from_iter(words::lock(rows().filter(|row| row.is_measured()))),
+        notes: vec![note(rows())],
         ..Figure::default()
     })
 }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use throttlelab_workloads::time::seconds;
+use throttlelab_workloads::time::millis;
 
-use super::sweep::{Source, Sweep, SweepRow};
+use super::sweep::{RowGroup, Source, Sweep, SweepRow};
 use super::{parity, quantity};
 use crate::analyse::Figures;
 use crate::parse::{Key, keys_of};
@@ -41,6 +41,35 @@ fn shared_settings(rows: &[&SweepRow]) -> String {
         Some(_) => format!("{phrases}. "),
         None => phrases,
     }
+}
+
+/// Settings that differ between the points of one line, so that its slope is not the work of `x` alone.
+/// `lines` are the dimensions that tell the lines apart.
+pub fn changing_along(sweep: &Sweep, x: usize, lines: &[usize]) -> Option<String> {
+    let groups = sweep.groups(lines);
+    let changes = |key: &&Key| {
+        let is_telling = |row: &&SweepRow| {
+            row.at.settings.of(key).is_some_and(|value| !key.goes_without_saying(value, &row.at.settings))
+        };
+        groups.iter().any(|RowGroup { rows, .. }| {
+            let differs = |row: &&SweepRow| row.at.settings.of(key) != rows[0].at.settings.of(key);
+            rows.iter().any(differs) && rows.iter().any(is_telling)
+        })
+    };
+    let range = |key: &Key| {
+        let name = key.name.replace('_', " ");
+        let values = sweep.rows.iter().filter_map(|row| row.at.settings.of(key));
+        let mut numbers =
+            Vec::from_iter(values.filter_map(|value| Some((value.number()?, key.spell(value)))));
+        numbers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        match &numbers[..] {
+            [(_, least), .., (_, most)] if least != most => format!("{name} ({least} to {most})"),
+            _ => name,
+        }
+    };
+    let others = sweep.experiment.keys().filter(|key| !sweep.dimensions[x].is(key.name));
+    let ranges: Vec<_> = others.filter(changes).map(range).collect();
+    (!ranges.is_empty()).then(|| format!("Also changing along the axis: {}.", ranges.join(", ")))
 }
 
 pub fn hosts<'a>(sources: impl Iterator<Item = &'a Source<'a>>) -> String {
@@ -99,12 +128,16 @@ pub fn method(sweep: &Sweep) -> String {
     let has_window = |spec: &&Spec| spec.workload().is_some() || spec.server().is_some();
     let measured = sweep.rows.iter().filter(|row| row.is_measured()).map(|row| &row.at.spec);
     let lengths: BTreeSet<_> = measured.filter(has_window).map(|spec| spec.window().length()).collect();
-    let window =
-        match lengths.first().zip(lengths.last()).map(|(&least, &most)| (seconds(least), seconds(most))) {
-            Some((least, most)) if least == most => format!("A trial measures {most} s. "),
-            Some((least, most)) => format!("A trial measures {least} to {most} s. "),
-            None => String::new(),
-        };
+    let in_seconds = |length| millis(length).round() / 1e3;
+    let window = match lengths
+        .first()
+        .zip(lengths.last())
+        .map(|(&least, &most)| (in_seconds(least), in_seconds(most)))
+    {
+        Some((least, most)) if least == most => format!("A trial measures {most} s. "),
+        Some((least, most)) => format!("A trial measures {least} to {most} s. "),
+        None => String::new(),
+    };
     window + &machines(sweep.parts.iter().map(|part| part.source))
 }
 
@@ -130,7 +163,12 @@ pub fn timeline_subtitle(sweep: &Sweep, row: &SweepRow, timeline: &Timeline) -> 
     };
     let run = (sweep.parts.len() > 1).then_some(row.source.label.as_str());
     let names: Vec<_> = run.into_iter().chain(row.case()).map(|name| format!("“{name}”. ")).collect();
-    names.concat() + &shared_settings(&[row]) + &hosts([row.source].into_iter()) + alignment
+    let change = timeline.limit_changes_us.map(|us| format!("Here the limit changes at {} ms. ", us / 1000));
+    names.concat()
+        + &shared_settings(&[row])
+        + &change.unwrap_or_default()
+        + &hosts([row.source].into_iter())
+        + alignment
 }
 
 /// What a reader must know before trusting the chart.

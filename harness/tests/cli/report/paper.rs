@@ -125,6 +125,35 @@ fn the_stored_axis_can_become_the_series() {
 }
 
 #[test]
+fn a_caption_names_what_else_changes_along_a_line() {
+    let dir = scratch("confounded");
+    let mut confounded = experiment("confounded", "threads=1,2,4");
+    confounded.points[0].settings.set("wait", Value::Number(5.0));
+    confounded.points[2].settings.set("wait", Value::Number(50.0));
+    save(&dir, vec![confounded, ordinary()], true);
+    report(&[&dir], &["--paper", "--formats", "svg"]).success();
+    assert!(read(&dir, "plots/confounded.txt").contains("Also changing along the axis: wait (5ms to 50ms)."));
+    assert!(!read(&dir, "plots/ordinary.txt").contains("Also changing"));
+}
+
+#[test]
+fn points_that_were_never_throttled_do_not_flatter_the_model() {
+    let dir = scratch("flattered");
+    let mut run = save(&dir, vec![experiment("few", "threads=1,2,4")], true);
+    for trial in &mut run.trials {
+        trial.metrics.insert(Metric::ThrottledPeriods, [0.0, 0.0, 0.5][trial.point]);
+    }
+    for prediction in &mut run.predictions {
+        prediction.simulated.insert(Metric::ThrottledPeriods, [0.0, 0.0, 0.3][prediction.point]);
+    }
+    run.trials[0].lower_bounds.insert(Metric::LatencyP99);
+    run.save().unwrap();
+    report(&[&dir], &["--formats", "svg"]).success();
+    let said = words(&dir, "parity");
+    assert!(said.contains("20.0 pp") && said.contains("3, 2, 1. Not drawn: 1 lower bound."), "{said}");
+}
+
+#[test]
 fn every_chart_and_table_names_its_lock_and_shows_both_regimes() {
     let dir = scratch("locks");
     let sweeps = [

@@ -173,6 +173,7 @@ pub fn save(dir: &Path, experiments: Vec<Experiment>, measured: bool) -> Run {
             }
         }
         let timeline = |point| Timeline {
+            limit_changes_us: None,
             experiment,
             point,
             length_us: 300_000,
