@@ -12,6 +12,7 @@ mod merge;
 
 mod predict;
 mod record;
+mod redirection;
 mod repeat;
 mod report;
 mod run;

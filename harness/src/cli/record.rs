@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use procfs::process::{Process, StatFlags};
 use serde_json::json;
 use throttlelab_workloads::time::{Nanos, SECOND, from_millis, seconds};
 
@@ -44,6 +45,12 @@ fn create(path: &Path) -> Result<File, BadInput> {
     })
 }
 
+/// Only the machine's root group has any. A container's own root looks the same by its path.
+fn is_kernel_thread(id: u32) -> bool {
+    let stat = Process::new(id as i32).and_then(|thread| thread.stat());
+    stat.is_ok_and(|stat| stat.flags & StatFlags::PF_KTHREAD.bits() != 0)
+}
+
 pub fn execute(args: RecordArgs, json: bool) -> Result<Exit> {
     let (group, to_stdout) = (live::open(args.target.as_deref())?, args.out == Path::new("-"));
     if group.counters()?.usage.is_none() && group.threads()?.is_empty() {
@@ -58,6 +65,12 @@ pub fn execute(args: RecordArgs, json: bool) -> Result<Exit> {
         group.path().display(),
         seconds(args.duration)
     ));
+
+    if group.threads()?.into_iter().any(is_kernel_thread) {
+        note(
+            "warning: that is the whole machine. To record one program, start it in a group of its own, as with `systemd-run --scope -p CPUWeight=100 PROGRAM`",
+        );
+    }
 
     let (signals, mut recorder) = (Signals::catch()?, Recorder::start(group, out, FINEST)?);
     let mut outcome = Ok(());

@@ -13,7 +13,7 @@ use crate::spec::{Host, PORT, Subject};
 use crate::store::{Manifest, folder};
 use crate::terminal::{command_line, note};
 
-/// What the point's program would start or send, with its secrets masked.
+/// What the point's program would start, read or send, with its secrets masked.
 fn actions(point: &Point) -> Vec<String> {
     let Subject::Program(program) = Point::of(point.settings.clone()).spec.subject else { return Vec::new() };
     let start = |words: &Vec<String>| {
@@ -22,7 +22,8 @@ fn actions(point: &Point) -> Vec<String> {
     };
     let request =
         program.server.iter().map(|server| format!("send {} {}", server.request.method, server.request.url));
-    [&program.command].into_iter().chain(&program.load).map(start).chain(request).collect()
+    let input = program.stdin.iter().map(|path| format!("read {path}"));
+    [&program.command].into_iter().chain(&program.load).map(start).chain(input).chain(request).collect()
 }
 
 /// A control character could redraw the line that the user is asked to read.

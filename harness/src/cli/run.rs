@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::gate::{self, GateArgs};
-use super::repeat;
 use super::selection::{self, Selection};
+use super::{redirection, repeat};
 use crate::analyse::Summary;
 use crate::exit::{BadInput, Exit};
 use crate::measure::Lab;
@@ -92,6 +92,8 @@ impl RunArgs {
                 drafts = vec![draft];
             }
             overrides.push(command);
+            // First, so that a `--set stdin` wins.
+            overrides.splice(..0, redirection::input_file().as_deref().map(implied::stdin));
         }
         let budget_s = self.budget / 1000.0;
         let precision = self.precision.map(|relative| Precision { relative, budget_s });

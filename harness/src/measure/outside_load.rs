@@ -32,9 +32,10 @@ impl ProgramTrial<'_> {
     /// Returns the counters at its start.
     fn start_load(&mut self, load: &[String]) -> Result<Snapshot> {
         let (groups, cpus) = (&self.groups, all_cpus(self.scenario));
-        let (process, before) = Running::start(self.lab, groups.client()?, load, &self.program, || {
-            Snapshot::take(groups, &cpus)
-        })?;
+        let (process, before) =
+            Running::start(self.lab, groups.client()?, load, None, &self.program, || {
+                Snapshot::take(groups, &cpus)
+            })?;
         self.running.push(process);
         Ok(before)
     }

@@ -62,7 +62,10 @@ fn recorder(groups: &Groups, wanted: bool) -> Result<Option<Recorder<Vec<u8>>>> 
 impl ProgramTrial<'_> {
     pub fn start_program(&mut self) -> Result<()> {
         let (group, words) = (&self.groups.measured, &self.program.command);
-        self.running.push(Running::start(self.lab, group, words, &self.program, || Ok(()))?.0);
+        self.running.push(
+            Running::start(self.lab, group, words, self.program.stdin.as_deref(), &self.program, || Ok(()))?
+                .0,
+        );
         Ok(())
     }
 
@@ -159,8 +162,14 @@ impl ProgramTrial<'_> {
             if timed { groups.apply_limit_to_timed(scenario) } else { groups.apply_limit(scenario) }?;
             Ok((recorder(groups, recorded)?, Snapshot::take(groups, &all_cpus(scenario))?))
         };
-        let (process, (recorder, before)) =
-            Running::start(self.lab, &groups.measured, &self.program.command, &self.program, begin)?;
+        let (process, (recorder, before)) = Running::start(
+            self.lab,
+            &groups.measured,
+            &self.program.command,
+            self.program.stdin.as_deref(),
+            &self.program,
+            begin,
+        )?;
         self.running.push(process);
         self.recorder = recorder;
         let measured = self.measure_to_end(&before)?;

@@ -34,12 +34,17 @@ impl Running {
         lab: &Lab,
         group: &Group,
         words: &[String],
+        stdin: Option<&str>,
         program: &Program,
         prepare: impl FnOnce() -> Result<T> + Send,
     ) -> Result<(Self, T)> {
         let output = tempfile::tempfile().context("cannot make a temporary file for the program's output")?;
+        let stdin = match stdin {
+            Some(path) => File::open(path).with_context(|| format!("cannot read {path}"))?.into(),
+            None => Stdio::null(),
+        };
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(&program.env).stdin(Stdio::null());
+        command.args(&words[1..]).envs(&program.env).stdin(stdin);
         let ((soft, hard), ignored) = (lab.open_files, lab.signals.ignored.clone());
         let as_the_user_has_it = move || -> io::Result<()> {
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;

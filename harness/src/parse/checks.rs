@@ -1,5 +1,7 @@
 //! The checks that involve more than one key, or the host.
 
+use std::path::Path;
+
 use throttlelab_model::Scenario;
 use throttlelab_workloads::http::RequestFault;
 use throttlelab_workloads::time::{MICROSECOND, MILLISECOND, millis};
@@ -264,6 +266,9 @@ impl Point {
                 {
                     return Err(Fault::of(key, format!("there is no program {name:?} to run")));
                 }
+            }
+            if let Some(path) = program.stdin.as_ref().filter(|path| !Path::new(path).is_file()) {
+                return Err(Fault::of("stdin", format!("there is no file {path:?}")));
             }
         }
         let (here, needed) = (host.machine(), all_cpus(&self.spec.scenario(host, 0)));

@@ -24,6 +24,11 @@ pub fn program(words: &[String]) -> (Draft, Entry) {
     (of_kind(&name, "command"), fixed("command", Value::Words(words.into()), &format!("-- {}", words[0])))
 }
 
+/// The override for `-- PROGRAM < FILE`.
+pub fn stdin(path: &Path) -> Entry {
+    fixed("stdin", Value::Text(path.to_string_lossy().into()), &format!("< {}", path.display()))
+}
+
 /// What `size` was told, without the keys that it chooses.
 pub struct SizingInput {
     pub draft: Draft,
@@ -40,6 +45,9 @@ impl SizingInput {
         cpus: Option<&str>,
     ) -> Result<Self, BadInput> {
         let mut draft = match (experiment, recording) {
+            (Some(path), _) if path.ends_with(".jsonl") => {
+                return Err(BadInput::at(path, "that is no experiment; name a recording with --recording"));
+            }
             (Some(experiment), _) => Draft::load(experiment)?,
             (None, Some(recording)) => {
                 let mut draft = of_kind("recording", "recorded");

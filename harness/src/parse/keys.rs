@@ -188,6 +188,7 @@ pub static KEYS: &[Key] = &[
     key("workload", "spin_time", Form::Duration(0.001, 10_000.0), "200us", SPINS_FIRST),
     key("workload", "command", Form::Words, "", COMMAND),
     key("workload", "env", Form::Variables, "", COMMAND),
+    key("workload", "stdin", Form::Text, "", COMMAND),
     key("workload", "load", Form::Words, "", NO_URL),
     key("workload", "throughput_pattern", Form::Pattern, "", NO_URL),
     key("workload", "p99_pattern", Form::Pattern, "", NO_URL),
@@ -320,7 +321,7 @@ impl Key {
             ("follow_limit", Value::Flag(on)) => if *on { "pool follows" } else { "pool stays" }.into(),
             ("executor", _) if spelled == "threads" => "thread pool".into(),
             ("executor", _) => spelled,
-            ("released", _) => format!("{spelled} of compute outside the lock"),
+            ("released", _) => format!("{spelled} of parallel compute"),
             ("critical", _) => format!("critical section {spelled}"),
             ("request_bytes", _) => format!("{spelled} bytes a request"),
             (_, Value::Flag(on)) => format!("{name} {}", if *on { "on" } else { "off" }),
@@ -350,9 +351,11 @@ impl Key {
     pub fn goes_without_saying(&self, value: &Value, beside: &Settings) -> bool {
         match self.name {
             "kind" | "limit" => false,
+            // It is only a placeholder's default, and says nothing of the program's own threads.
+            "threads" if kind(beside, &["command"]) => value.number() == Some(1.0),
             "cpus" | "threads" => value.number().is_none(),
             "gil" => *value == Value::Flag(false),
-            "case" | "cpuset" | "env" | "load" | "url" | "body" | "headers" | "p99_unit" => true,
+            "case" | "cpuset" | "env" | "stdin" | "load" | "url" | "body" | "headers" | "p99_unit" => true,
             _ if matches!(self.form, Form::Pattern | Form::Search) => true,
             "compute" | "working_set" if value.number() == Some(0.0) => true,
             "clients" => beside.get("threads") == Some(value),

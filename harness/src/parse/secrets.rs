@@ -42,9 +42,14 @@ static HARMLESS_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     compiled(r"^(?:[0-9]{0,5}(?:\.[0-9]{1,3})?|(?i-u:true|false|on|off|yes|no)|(?:\{\w+\}[ ,:]?)+)$")
 });
 
-/// A short word, or a quantity such as 512m: what a sweep tells its points apart by.
+/// What a sweep tells its points apart by.
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
-    compiled(r"^(?:[A-Z]?[a-z]{1,8}|[A-Za-z]{1,3}[0-9]?|-?[0-9]{1,5}(?:\.[0-9]{1,3})?[A-Za-z%]{0,3})$")
+    const PART_OF_PATH: &str = r"(?:[A-Za-z][a-z]{0,11}[0-9]{0,3}|[0-9]{1,5}[A-Za-z]{0,3})";
+    let (word, option) = (r"[A-Z]?[a-z]{1,8}|[A-Za-z]{1,3}[0-9]?", r"-[A-Za-z][0-9]?|-(?:-[a-z]{1,12})+");
+    let quantity = r"-?[0-9]{1,5}(?:\.[0-9]{1,3})?[A-Za-z%]{0,3}";
+    let version = r"[a-z]{0,8}[0-9]{1,3}(?:\.[0-9]{1,3}){1,2}";
+    let file = format!(r"(?:\.{{0,2}}/)?(?:{PART_OF_PATH}[/._-])*{PART_OF_PATH}\.[a-z][a-z0-9]{{0,4}}");
+    compiled(&format!("^(?:{word}|{option}|{quantity}|{version}|{file})$"))
 });
 
 /// Also a round number, such as 2500000 or 1048576, which is a size and no secret.

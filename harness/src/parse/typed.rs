@@ -213,6 +213,7 @@ impl Settings {
         Program {
             command: words("command").unwrap_or_default(),
             env: table("env"),
+            stdin: text("stdin"),
             load: words("load"),
             throughput_pattern: text("throughput_pattern"),
             p99_pattern: text("p99_pattern"),

@@ -20,14 +20,14 @@ fn candidates<'a>(key: &Key, entries: impl Iterator<Item = &'a Entry>) -> Vec<(V
 /// Fills masked variables in from the environment, or names those that it lacks.
 fn from_environment(masked: &Value) -> Result<Value, String> {
     let Value::Variables(variables) = masked else { return Err(masked.to_string()) };
-    let mut filled = variables.clone();
+    let (mut filled, mut missing) = (variables.clone(), Vec::new());
     for (name, value) in filled.iter_mut().filter(|(_, value)| value.starts_with(MASK)) {
         match std::env::var(name) {
             Ok(found) if value == MASK => *value = found,
-            _ => return Err(name.clone()),
+            _ => missing.push(name.clone()),
         }
     }
-    Ok(Value::Variables(filled))
+    if missing.is_empty() { Ok(Value::Variables(filled)) } else { Err(missing.join(", ")) }
 }
 
 fn is_masked(value: &&Value) -> bool {

@@ -23,6 +23,8 @@ pub struct Server {
 pub struct Program {
     pub command: Vec<String>,
     pub env: BTreeMap<String, String>,
+    /// The file that each trial reads as its standard input.
+    pub stdin: Option<String>,
     pub load: Option<Vec<String>>,
     pub throughput_pattern: Option<String>,
     pub p99_pattern: Option<String>,

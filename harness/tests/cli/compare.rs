@@ -6,7 +6,7 @@ use throttlelab::analyse::compare::{ChangeVerdict, Comparison, Options, threshol
 use throttlelab::spec::Metric;
 use throttlelab::store::{Manifest, Run, Status};
 
-use crate::invented::{SPREAD, call, compare, interpreted, manifest, run_with, saved, spin, steady};
+use crate::invented::{SPREAD, call, compare, interpreted, manifest, paired, run_with, saved, spin, steady};
 
 #[test]
 fn each_verdict_has_its_exit_code() {
@@ -81,9 +81,28 @@ fn a_program_is_not_blamed_or_excused_for_the_hosts_speed() {
         run_with(program, |_| vec![(Metric::Throughput, rate), (Metric::CpuSpeed, speed)])
     };
     compare(&at(1000.0, 50.0), &at(950.0, 50.5), &[]).says(1, &[]);
-    compare(&at(1000.0, 50.0), &at(900.0, 45.0), &[]).says(4, &["CPU's own speed"]);
+    compare(&at(1000.0, 50.0), &at(900.0, 45.0), &[]).says(4, &["CPU's own speed", "scaled half-way"]);
     compare(&at(1000.0, 50.0), &at(850.0, 45.0), &[]).says(1, &[]);
     compare(&at(1000.0, 50.0), &at(1040.0, 55.0), &[]).says(4, &[]);
+}
+
+#[test]
+fn values_that_are_masked_are_not_known_to_agree() {
+    let run = |file: &str| {
+        let mut program = manifest(json!({"kind": "command", "command": ["app", "{file}"], "file": file}));
+        program.experiments[0].variables = vec!["file".into()];
+        steady(program, 100.0)
+    };
+    compare(&run("***"), &run("***"), &[]).says(0, &["file in service: masked"]);
+    assert!(!compare(&run("a.txt"), &run("a.txt"), &[]).says(0, &[]).stdout.contains("masked"));
+}
+
+#[test]
+fn a_gate_without_a_pair_that_counts_says_so() {
+    let empty = Run::empty("".into(), paired(30.0, "1%", &[]));
+    compare(&empty, &empty, &[]).says(4, &["no trial counts"]);
+    let history = call("history", [saved(&empty).path(), saved(&empty).path()], &[]);
+    assert!(!history.says(4, &["no trial counts"]).stdout.contains("No step"));
 }
 
 #[test]

@@ -41,6 +41,8 @@ fn secrets_are_asked_for_and_nothing_else_can_be_changed() {
     repeat(plan(), &["--dry-run"]).says(2, &["had secrets"]);
     repeat(plan(), &["--dry-run", "--", "true", "--token=S3CRET"]).says(0, &[]);
     repeat(plan(), &["--dry-run", "--set", "limit=1"]).says(2, &["only values that were masked"]);
+    let two = planned(&["--set", "env={A_TOKEN='x', B_TOKEN='y'}", "--", "true"]);
+    repeat(two, &["--dry-run"]).says(2, &["A_TOKEN, B_TOKEN"]);
     repeat(Manifest { cgroup_version: None, ..plan() }, &[]).says(2, &["a prediction"]);
 }
 

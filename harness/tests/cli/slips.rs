@@ -36,3 +36,14 @@ fn only_what_throttlelab_wrote_is_overwritten() {
         assert_eq!(fs::read_to_string(&file).unwrap(), "mine");
     }
 }
+
+#[test]
+fn input_that_a_program_would_not_get_is_no_surprise() {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    std::io::Write::write_all(&mut writer, b"data").unwrap();
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_throttlelab"));
+    let output = command.args(["run", "--dry-run", "--", "cat"]).stdin(reader).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("none of what is piped in"), "{output:?}");
+    call("run", ["--dry-run", "--set", "stdin=absent", "--"], &["cat"]).says(2, &["no file \"absent\""]);
+    call("size", ["peak.jsonl"], &["--p99", "20ms"]).says(2, &["with --recording"]);
+}

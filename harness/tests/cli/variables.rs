@@ -26,11 +26,17 @@ fn a_variable_is_an_axis_that_cases_and_set_can_change() {
 }
 
 #[test]
-fn round_numbers_are_sizes_and_other_long_ones_may_be_secrets() {
+fn sizes_files_versions_and_options_are_shown_and_other_values_may_be_secrets() {
     let plan = |set: &str, placeholder: &str| {
         with_file("run", "workload.kind = 'command'", &["--dry-run", "--set", set, "--", "echo", placeholder])
     };
     plan("n=2500000,1048576,0.0001,738291", "{n}").says(0, &["n=2500000", "n=1048576", "n=0.0001", "n=***"]);
+    for label in ["data/input_large.csv", "../big2.tar.gz", "v1.2.3", "python3.11", "-O2", "--no-cache"] {
+        plan(&format!("n=a,{label}"), "{n}").says(0, &[&format!("n={label}")]);
+    }
+    for secret in ["hunter2", "-phunter", "xK9fQ2.abc", "eyJhbGc.eyJzdWI.sig", "correct-horse-battery"] {
+        plan(&format!("n=a,{secret}"), "{n}").says(0, &["n=***"]);
+    }
     plan("pin=100000,200000", "{pin}").says(0, &["pin=***\n", "pin=***2"]);
 }
 

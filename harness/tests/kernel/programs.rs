@@ -3,7 +3,7 @@
 use throttlelab::spec::Metric;
 use throttlelab::store::Status;
 
-use crate::running::{Bench, within};
+use crate::running::{Bench, Finished, within};
 
 const COMMAND: &str = "workload.kind = 'command'\n";
 
@@ -54,4 +54,19 @@ fn a_program_that_fails_hangs_or_says_nothing_gives_no_number() {
             std::fs::read_to_string(finished.out.join("output/test-0-0.log")).unwrap().starts_with("kept")
         );
     }
+}
+
+#[test]
+fn every_trial_reads_a_redirected_file_from_its_start() {
+    let Some(bench) = Bench::new() else { return };
+    let input = bench.dir.path().join("input");
+    std::fs::write(&input, "rate 42").unwrap();
+    let options =
+        ["--no-report", "--set", "repetitions=2", "--set", r"throughput_pattern=rate (\d+)", "--", "cat"];
+    let (mut command, out) = bench.command(COMMAND, &options);
+    let output = command.stdin(std::fs::File::open(&input).unwrap()).output().unwrap();
+    let run = Finished::of(output, out).ended(0, &[]);
+    let rates =
+        run.trials.iter().filter(|trial| trial.counts()).map(|trial| trial.metrics[&Metric::Throughput]);
+    assert_eq!(Vec::from_iter(rates), [42.0, 42.0]);
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
+use crate::parse::secrets::MASK;
 use crate::parse::{Experiment, Key, Value, keys_of};
 use crate::store::Manifest;
 
@@ -14,7 +15,7 @@ pub struct Matching {
     pub pairs: Vec<(PointIndex, PointIndex)>,
     pub only_base: Vec<PointIndex>,
     pub only_new: Vec<PointIndex>,
-    /// Keys that are fixed within each run and differ between them, in words.
+    /// Keys that are fixed within each run and differ between them, or may, in words.
     pub changes: Vec<String>,
 }
 
@@ -27,6 +28,11 @@ fn fixed<'a>(experiment: &'a Experiment, key: &Key) -> Option<Option<&'a Value>>
     let mut values = experiment.points.iter().filter_map(|point| point.settings.of(key));
     let first = values.next();
     values.all(|value| Some(value) == first).then_some(first)
+}
+
+fn is_masked(experiment: &Experiment, key: &Key) -> bool {
+    let mut values = experiment.points.iter().filter_map(|point| point.settings.of(key));
+    key.may_hold_secrets() && values.any(|value| value.to_string().contains(MASK))
 }
 
 impl Matching {
@@ -72,6 +78,12 @@ impl Matching {
                     };
                     self.changes.push(format!("{} in {}: {before} → {after} ({effect})", key.name, new.name));
                 }
+            }
+            if !loose && is_masked(base, key) && is_masked(new, key) {
+                self.changes.push(format!(
+                    "{} in {}: masked, so taken to be the same in both runs",
+                    key.name, new.name
+                ));
             }
             if !loose {
                 must_agree.push(key);

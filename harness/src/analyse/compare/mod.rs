@@ -202,6 +202,15 @@ impl Comparison {
             differences.extend(calibration_differences(&base.manifest, &new.manifest));
         }
         differences.extend(speed_difference(base, new));
+        let is_scaled = |(before, after): &(PointIndex, PointIndex)| {
+            base_points[before].is_program() && new_points[after].speed_differs_from(&base_points[before])
+        };
+        if matching.pairs.iter().any(is_scaled) {
+            differences.push(
+                "the CPU's speed, which a program may follow (its figures are scaled half-way to the base's)"
+                    .into(),
+            );
+        }
         if base.manifest.seed != new.manifest.seed {
             differences.push(format!(
                 "seed: {} → {} (random loads cannot be paired)",

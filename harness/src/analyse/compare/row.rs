@@ -9,9 +9,6 @@ use super::trials::PointTrials;
 use super::{ChangeVerdict, PointName};
 use crate::spec::Metric;
 
-/// Calibrations closer than this cannot be told from the host's own drift.
-const SAME_CALIBRATION: f64 = 0.02;
-
 #[derive(Clone, Debug, Serialize)]
 pub struct ComparisonRow {
     #[serde(flatten)]
@@ -168,8 +165,7 @@ impl PendingRow {
         drift: f64,
     ) -> Option<Self> {
         let ([base, new], scale) = (sides, scale_of(metric, sides)?);
-        let (powers, speeds) = (base.powers(metric), base.speed().zip(new.speed()));
-        let resized = speeds.is_some_and(|(base, new)| (new / base - 1.0).abs() > SAME_CALIBRATION);
+        let (powers, resized) = (base.powers(metric), new.speed_differs_from(base));
         let (common, recalibrated) = if base.is_program() {
             (
                 if resized { base.speed() } else { None },

@@ -15,6 +15,9 @@ use super::matching::PointIndex;
 use crate::spec::{Metric, Spec};
 use crate::store::{Calibration, Run, Status, Trial};
 
+/// Speeds closer than this cannot be told from the host's own drift.
+const SAME_SPEED: f64 = 0.02;
+
 pub struct PointTrials<'a> {
     pub spec: &'a Spec,
     /// Each trial that counts, with the speed that its figures depend on.
@@ -81,6 +84,8 @@ impl PointTrials<'_> {
             Some(format!("{} of {all} trials were noisy: the host was busy", self.noisy))
         } else if self.untaken > 0 {
             Some(format!("{} of {all} trials were never taken; finish the run with --resume", self.untaken))
+        } else if all == 0 {
+            Some("no trial counts: the host was busy, or the run ended too soon".into())
         } else {
             None
         }
@@ -118,6 +123,10 @@ impl PointTrials<'_> {
     /// The mean speed that the figures depend on; `None` for native threads.
     pub fn speed(&self) -> Option<f64> {
         Some(self.counted.iter().filter_map(|&(_, speed)| speed).mean()).filter(|mean| mean.is_finite())
+    }
+
+    pub fn speed_differs_from(&self, base: &Self) -> bool {
+        self.speed().zip(base.speed()).is_some_and(|(new, base)| (new / base - 1.0).abs() > SAME_SPEED)
     }
 
     /// The least and the greatest power of an operation's size that the metric may follow:
