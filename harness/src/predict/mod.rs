@@ -65,7 +65,7 @@ fn known_miss(scenario: &Scenario) -> Option<&'static str> {
     let (workload, cpus) = (&scenario.plan.workload, scenario.plan.cpus.len());
     let starts_threads = workload.pool().is_some_and(|pool| pool.executor == Executor::ThreadPerRequest);
     if starts_threads && matches!(workload.arrivals(), Some(Arrivals::Open { batch: LARGE_SPIKE.., .. })) {
-        Some("starting so many threads at once may cost three times the predicted overhead")
+        Some("starting so many threads at once may cost several times the predicted overhead")
     } else if workload.kind != Kind::Convoy || workload.threads == 0 {
         None
     } else if scenario.cores() < cpus as f64 && (cpus > 1 || workload.threads > 2) {

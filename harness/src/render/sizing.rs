@@ -13,7 +13,7 @@ use crate::terminal::{self, bound_sign, figure};
 
 /// How far the same kind of advice was off on real servers; docs/figures.md has the run.
 const DESCRIPTIONS_MISS: &str = "Real programs use CPU in bursts that no description holds: on real servers, a p99 predicted this way \
-    was too low in 28 cases of 32, typically by 30% and at worst 73 times. For advice from the program itself, use `size --recording` or `size FILE.toml`.";
+    was too low in 23 cases of 32, typically by 23% and at worst 16 times. For advice from the program itself, use `size --recording` or `size FILE.toml`.";
 
 fn millicores(cores: f64) -> String {
     format!("{:.0}m", cores * 1000.0)
