@@ -11,6 +11,11 @@ const MARGIN: f64 = 4.0;
 /// Six inches, and less where a page must hold a caption too.
 const TALLEST_COLUMN: f64 = 432.0;
 const TALLEST_WITH_CAPTION: f64 = 378.0;
+/// That leaves room for so many letters of caption. Each further one takes this much of a column's height.
+const CAPTION_LETTERS: usize = 560;
+const HEIGHT_PER_LETTER: f64 = 0.28;
+/// However long the caption is.
+const LEAST_WITH_CAPTION: f64 = 288.0;
 /// The least and the greatest factor on the usual height of plots.
 const STRETCHES: (f64, f64) = (0.5, 8.0);
 
@@ -109,11 +114,24 @@ impl<B: Body> Page<'_, B> {
         (bottom * self.layout.zoom()).ceil()
     }
 
+    fn caption(&self) -> String {
+        let parts = [&self.description, self.subtitle].into_iter();
+        let sentences = parts.chain(self.notes.iter().chain(&self.remarks).map(String::as_str)).map(sentence);
+        // The title may be the user's, and keeps its case.
+        let sentences = [with_full_stop(self.title)].into_iter().chain(sentences);
+        sentences.filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn tallest_beside_caption(&self) -> f64 {
+        let further = self.caption().chars().count().saturating_sub(CAPTION_LETTERS);
+        (TALLEST_WITH_CAPTION - HEIGHT_PER_LETTER * further as f64).max(LEAST_WITH_CAPTION)
+    }
+
     /// The greatest stretch at which it is no taller than it may be.
     fn fitting_stretch(&self) -> Option<f64> {
         let (tallest, most) = match (self.layout.height, self.layout.width) {
             (Some(height), _) => (height.ceil(), STRETCHES.1),
-            (None, Width::One) if self.layout.paper => (TALLEST_WITH_CAPTION, 1.0),
+            (None, Width::One) if self.layout.paper => (self.tallest_beside_caption(), 1.0),
             (None, Width::One) => (TALLEST_COLUMN, 1.0),
             (None, Width::Two) => return Some(1.0),
         };
@@ -135,12 +153,7 @@ impl<B: Body> Page<'_, B> {
     fn draw(&self, stretch: f64) -> Drawing {
         let height = self.paint(&Canvas::BLIND, stretch).max(self.layout.height.unwrap_or(0.0));
         let svg = Canvas::record(self.title, self.layout, height, |canvas| _ = self.paint(canvas, stretch));
-        let parts = [&self.description, self.subtitle].into_iter();
-        let sentences = parts.chain(self.notes.iter().chain(&self.remarks).map(String::as_str)).map(sentence);
-        // The title may be the user's, and keeps its case.
-        let sentences = [with_full_stop(self.title)].into_iter().chain(sentences);
-        let caption = sentences.filter(|sentence| !sentence.is_empty()).collect::<Vec<_>>().join(" ");
-        Drawing { svg, height, caption, typeface: self.layout.typeface.clone() }
+        Drawing { svg, height, caption: self.caption(), typeface: self.layout.typeface.clone() }
     }
 }
 
