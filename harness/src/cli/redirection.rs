@@ -22,7 +22,7 @@ pub fn input_file() -> Option<PathBuf> {
     if stdin.is_terminal() || lseek(&stdin, 0, Whence::SeekCur).is_ok_and(|offset| offset > 0) {
         return None;
     }
-    match std::fs::canonicalize("/dev/stdin") {
+    match std::fs::canonicalize("/proc/self/fd/0") {
         Ok(path) if path.is_file() => return Some(path),
         Ok(path) if path.as_os_str() == "/dev/null" => {}
         _ if has_unread_data(&stdin) => {
