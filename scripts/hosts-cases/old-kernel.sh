@@ -19,7 +19,8 @@ no_burst_file() {
     says 'needs Linux 5.14'
     exits 0 throttlelab run spin.toml --set burst=0ms,5ms --no-report --out both
     says 'some points are predicted only'
-    equal "$(wc -l <both/trials.csv)" 2
+    # The header and one trial. On a busy host it may have been taken again.
+    equal "$(grep -cv ,disturbed, both/trials.csv)" 2
     exits 0 throttlelab doctor
     says 'no burst file'
     says 'psi=1'
