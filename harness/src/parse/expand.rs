@@ -299,8 +299,10 @@ impl Experiment {
             ["threads", "processes"].into_iter().filter(|key| self.axes.iter().any(|axis| axis == key));
         for name in counts.chain(self.variables.iter().map(String::as_str)) {
             let uses = |point: &Point| {
-                let texts =
-                    KEYS.iter().filter(|key| key.may_hold_secrets()).filter_map(|key| point.settings.of(key));
+                let texts = KEYS
+                    .iter()
+                    .filter(|key| key.takes_placeholders())
+                    .filter_map(|key| point.settings.of(key));
                 texts
                     .map(Value::to_string)
                     .any(|text| placeholders::names(&text).any(|found| found.eq_ignore_ascii_case(name)))
@@ -308,7 +310,7 @@ impl Experiment {
             if self.points.iter().all(|point| point.spec.program().is_some() && !uses(point)) {
                 let verb = if Key::named(name).is_some() { "swept" } else { "set" };
                 let cause = format_args!(
-                    "`{name}` is {verb}, but {{{name}}} is nowhere in `command`, `env`, `load` or the request"
+                    "`{name}` is {verb}, but {{{name}}} is nowhere in `command`, `env`, `stdin`, `load` or the request"
                 );
                 return Err(BadInput::at(&self.name, cause));
             }

@@ -261,6 +261,10 @@ impl Key {
         matches!(self.form, Form::Words | Form::Variables | Form::Url | Form::Body | Form::Variable)
     }
 
+    pub fn takes_placeholders(&self) -> bool {
+        self.may_hold_secrets() || self.name == "stdin"
+    }
+
     /// Whether a list of values is a sweep, and not itself the value.
     pub fn sweeps(&self) -> bool {
         !matches!(self.form, Form::Words | Form::Classes)

@@ -180,7 +180,7 @@ impl Settings {
             return if name == "port" { Some(PORT.into()) } else { variable };
         };
         match self.of(key)? {
-            _ if key.may_hold_secrets() || !key.sweeps() => None,
+            _ if key.takes_placeholders() || !key.sweeps() => None,
             value => Some(if key.name == name { key.spell(value) } else { value.to_string() }),
         }
     }
@@ -213,7 +213,7 @@ impl Settings {
         Program {
             command: words("command").unwrap_or_default(),
             env: table("env"),
-            stdin: text("stdin"),
+            stdin: self.text("stdin").map(|path| self.filled(path)),
             load: words("load"),
             throughput_pattern: text("throughput_pattern"),
             p99_pattern: text("p99_pattern"),

@@ -30,10 +30,6 @@ fn from_environment(masked: &Value) -> Result<Value, String> {
     if missing.is_empty() { Ok(Value::Variables(filled)) } else { Err(missing.join(", ")) }
 }
 
-fn is_masked(value: &&Value) -> bool {
-    value.to_string().contains(MASK)
-}
-
 /// `was_overridden` says whether the first run took a key from its command line, and not from the file.
 pub fn unmask_all(
     experiments: &mut [Experiment],
@@ -60,7 +56,7 @@ impl Experiment {
     ) -> Result<Vec<Settings>, BadInput> {
         let mut real: Vec<_> = self.points.iter().map(|point| point.settings.clone()).collect();
         for key in self.keys().filter(|key| key.may_hold_secrets()) {
-            if !real.iter().any(|settings| settings.of(key).filter(is_masked).is_some()) {
+            if !real.iter().any(|settings| settings.of(key).is_some_and(Value::is_masked)) {
                 continue;
             }
             let mut known = candidates(key, overrides.iter());
@@ -78,7 +74,7 @@ impl Experiment {
                 ));
             }
             for settings in &mut real {
-                let Some(masked) = settings.of(key).filter(is_masked) else { continue };
+                let Some(masked) = settings.of(key).filter(|value| value.is_masked()) else { continue };
                 if !known.iter().any(|(form, _)| form == masked) {
                     let value = from_environment(masked).map_err(|missing| {
                         let cause = format_args!(
@@ -110,7 +106,7 @@ impl Experiment {
             let (is_own, given) =
                 (base.keys.iter().any(|name| name == key.name), candidates(key, against.entries.iter()));
             for (settings, new) in real.iter_mut().zip(new) {
-                let Some(masked) = settings.of(key).filter(is_masked) else { continue };
+                let Some(masked) = settings.of(key).filter(|value| value.is_masked()) else { continue };
                 let value = match (masked, new.of(key)) {
                     _ if is_own => {
                         given.iter().find(|(form, _)| form == masked).map(|(_, value)| value.clone())

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::parse::Key;
+use crate::parse::secrets::MASK;
 
 /// A further class of requests in a pool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,11 @@ impl Value {
 
     pub fn text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// Whether a secret in it has been hidden.
+    pub fn is_masked(&self) -> bool {
+        self.to_string().contains(MASK)
     }
 }
 

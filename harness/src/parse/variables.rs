@@ -58,7 +58,7 @@ impl Variables {
     /// Those that the drafts declare, and those that stand as placeholders in them or in these arguments.
     pub fn offered(drafts: &[Draft], arguments: &[String]) -> Self {
         let entries = || drafts.iter().flat_map(|draft| draft.cases.iter().flatten().chain(&draft.entries));
-        let values = entries().filter(|entry| entry.key.may_hold_secrets()).flat_map(|entry| &entry.values);
+        let values = entries().filter(|entry| entry.key.takes_placeholders()).flat_map(|entry| &entry.values);
         let texts = values
             .filter_map(|(value, _)| value.as_ref().map(Value::to_string))
             .chain(arguments.iter().cloned());

@@ -11,7 +11,7 @@ use throttlelab_workloads::time::seconds;
 
 use super::pairs::Pairing;
 use crate::exit::BadInput;
-use crate::parse::{Against, Entry, Experiment, Key, Point, implied, secrets, unmask_all};
+use crate::parse::{Against, Entry, Experiment, Key, Point, Value, implied, secrets, unmask_all};
 use crate::spec::{Host, Spec, Subject};
 
 /// In 1, a native operation followed the speed that its worker saw, so throughput was CPU time.
@@ -131,11 +131,8 @@ impl Manifest {
 
     /// Takes the masked values again. Overrides can do nothing else to a run that has begun.
     pub fn unmask(&mut self, overrides: &[Entry], against: &Against) -> Result<(), BadInput> {
-        let is_masked = |key: &Key| {
-            self.points().any(|point| {
-                point.settings.of(key).is_some_and(|value| value.to_string().contains(secrets::MASK))
-            })
-        };
+        let is_masked =
+            |key: &Key| self.points().any(|point| point.settings.of(key).is_some_and(Value::is_masked));
         if let Some(entry) = overrides.iter().chain(&against.entries).find(|entry| !is_masked(entry.key)) {
             return Err(entry
                 .place()

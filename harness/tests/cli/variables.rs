@@ -26,6 +26,20 @@ fn a_variable_is_an_axis_that_cases_and_set_can_change() {
 }
 
 #[test]
+fn a_variable_can_name_the_input_file() {
+    let inputs = |names: &str| {
+        let stdin = concat!("stdin=", env!("CARGO_MANIFEST_DIR"), "/src/{input}.rs");
+        with_file(
+            "run",
+            "workload.kind = 'command'",
+            &["--dry-run", "--set", stdin, "--set", names, "--", "cat"],
+        )
+    };
+    inputs("input=lib,main").says(0, &["input=main", "2 points"]);
+    inputs("input=lib,absent").says(2, &["there is no file", "absent.rs"]);
+}
+
+#[test]
 fn sizes_files_versions_and_options_are_shown_and_other_values_may_be_secrets() {
     let plan = |set: &str, placeholder: &str| {
         with_file("run", "workload.kind = 'command'", &["--dry-run", "--set", set, "--", "echo", placeholder])

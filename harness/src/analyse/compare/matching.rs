@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
-use crate::parse::secrets::MASK;
 use crate::parse::{Experiment, Key, Value, keys_of};
 use crate::store::Manifest;
 
@@ -32,7 +31,7 @@ fn fixed<'a>(experiment: &'a Experiment, key: &Key) -> Option<Option<&'a Value>>
 
 fn is_masked(experiment: &Experiment, key: &Key) -> bool {
     let mut values = experiment.points.iter().filter_map(|point| point.settings.of(key));
-    key.may_hold_secrets() && values.any(|value| value.to_string().contains(MASK))
+    key.may_hold_secrets() && values.any(Value::is_masked)
 }
 
 impl Matching {
