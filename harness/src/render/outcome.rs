@@ -51,7 +51,10 @@ fn points_table(
     metrics: &[Metric],
     measuring: bool,
 ) -> Table {
-    let is_predicted = |metric| points.iter().any(|point| point.figures(metric).predicted.is_some());
+    let has_prediction =
+        |&metric: &Metric| points.iter().any(|point| point.figures(metric).predicted.is_some());
+    let predicted: Vec<_> = metrics.iter().copied().filter(has_prediction).collect();
+    let is_predicted = |metric| predicted.contains(&metric);
     let headings = |&metric: &Metric| {
         let name = format!("{} ({})", metric.label(), metric.unit());
         match (measuring, is_predicted(metric)) {

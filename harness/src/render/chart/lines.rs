@@ -92,7 +92,7 @@ fn draw_regimes(canvas: &Canvas, series: &Series, look: Look, at: impl Fn(f64, f
 pub fn dodge(panel: &Panel, index: usize) -> f64 {
     let count = panel.series.len() as f64;
     let still = panel.shape == Shape::Parity
-        || panel.series.iter().any(|series| series.measured.len().max(series.model.len()) > 8);
+        || panel.series.iter().any(|series| series.measured.len().max(series.model.len()) > DENSE);
     if still { 0.0 } else { (index as f64 - (count - 1.0) / 2.0) * (7.0 / count).min(2.4) }
 }
 
