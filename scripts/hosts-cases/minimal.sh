@@ -193,6 +193,11 @@ two_runs_at_once() {
     is_positive "$(cell throttled_periods)" || die "the second run did not measure"
 }
 
+recording_the_root() {
+    exits 0 throttlelab record 1 --duration 1s --out recording
+    says 'the whole machine'
+}
+
 run_cases root_without_systemd limit_set_by_others_meanwhile alone_in_a_group others_share_the_group \
     prepared_parent read_only_container writable_container tighter_ancestor cpuset_not_granted busy_leftover \
-    sigkill sigkill_with_the_guardian two_runs_at_once
+    sigkill sigkill_with_the_guardian two_runs_at_once recording_the_root
