@@ -3,6 +3,7 @@
 mod conformance;
 mod endings;
 mod inspect;
+mod limits;
 mod pairs;
 mod pods;
 mod programs;

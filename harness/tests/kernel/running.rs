@@ -90,5 +90,15 @@ impl Finished {
 
 #[track_caller]
 pub fn within(value: f64, least: f64, most: f64) {
+    // For `--nocapture`, to see how much room a bound leaves.
+    println!("{}: {value:.4} in {least} to {most}", std::panic::Location::caller());
     assert!((least..=most).contains(&value), "{value} is not within {least} to {most}");
+}
+
+/// For a count of operations. A short probe of the CPU's speed sizes them, and a shared CPU may be
+/// faster or slower afterwards; an emulated one by half and more. Only the kernel's counts are exact.
+#[track_caller]
+pub fn work_within(value: f64, least: f64, most: f64) {
+    let drift = if emulated() { 2.5 } else { 1.5 };
+    within(value, least / drift, most * drift);
 }

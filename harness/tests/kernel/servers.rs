@@ -25,7 +25,7 @@ fn server(behaviour: &str, keys: &str) -> String {
 }
 
 #[test]
-fn real_cpython_is_waited_for_recorded_and_then_throttled_as_predicted() {
+fn a_server_is_waited_for_recorded_and_then_throttled_as_predicted() {
     let Some(bench) = bench() else { return };
     let keys = format!("{LOAD}\n[cgroup]\nlimit = ['50m', 'max']");
     let run = bench.run(&server("late", &keys), &["--no-report"]).ended(0, &[]);
@@ -45,7 +45,7 @@ fn real_cpython_is_waited_for_recorded_and_then_throttled_as_predicted() {
 }
 
 #[test]
-fn real_cpython_errors_and_lost_requests_are_no_throughput() {
+fn errors_and_lost_requests_are_no_throughput() {
     let Some(bench) = bench() else { return };
     for (behaviour, share, cause) in
         [("flaky", 0.25, "status 503"), ("hangs", 0.1, "no answer"), ("drops", 0.25, "connection closed")]
@@ -59,7 +59,7 @@ fn real_cpython_errors_and_lost_requests_are_no_throughput() {
 }
 
 #[test]
-fn real_cpython_that_fails_dies_or_is_not_what_answers_gives_no_number() {
+fn a_server_that_fails_dies_or_is_not_what_answers_gives_no_number() {
     let Some(bench) = bench() else { return };
     let stale = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = stale.local_addr().unwrap().port().to_string();
@@ -76,7 +76,7 @@ fn real_cpython_that_fails_dies_or_is_not_what_answers_gives_no_number() {
 }
 
 #[test]
-fn real_cpython_gets_the_request_and_no_file_gets_its_secrets() {
+fn a_server_gets_the_request_and_no_file_gets_its_secrets() {
     let Some(bench) = bench() else { return };
     let keys = "url = 'http://127.0.0.1:{port}/a?n={n}&q=MARK-1&who={who}'\nmethod = 'post'\nbody = 'MARK-2'
         headers = { X-Who = 'MARK-3' }\n[vars]\nn = 7\nwho = 'MARK-4'";
@@ -87,7 +87,7 @@ fn real_cpython_gets_the_request_and_no_file_gets_its_secrets() {
 }
 
 #[test]
-fn real_cpython_is_warmed_by_an_outside_load_whose_errors_fail_the_trial() {
+fn a_server_is_warmed_by_an_outside_load_whose_errors_fail_the_trial() {
     let Some(bench) = bench() else { return };
     let log = bench.dir.path().join("log");
     let load = |behaviour: &str, said: &str| {
@@ -113,7 +113,7 @@ fn real_cpython_is_warmed_by_an_outside_load_whose_errors_fail_the_trial() {
 }
 
 #[test]
-fn real_cpython_is_sized_and_verified_itself() {
+fn a_server_is_sized_and_verified_itself() {
     let Some(bench) = bench() else { return };
     let (file, out) = (bench.dir.path().join("server.toml"), bench.dir.path().join("out"));
     std::fs::write(&file, server("good", LOAD)).unwrap();
