@@ -147,6 +147,10 @@ impl Rounds<'_> {
             (_, Some(cause)) if attempt - stopped_before + 1 < ATTEMPTS && self.noisy_in_a_row < HOPELESS => {
                 (Status::Disturbed, cause)
             }
+            // It counts, so its remark holds too.
+            (_, Some(cause)) if let Some(remark) = &measured.remark => {
+                (Status::Noisy, format!("{cause}; {remark}"))
+            }
             (_, Some(cause)) => (Status::Noisy, cause),
             _ => (Status::Ok, measured.remark.clone().unwrap_or_default()),
         };

@@ -64,6 +64,25 @@ fn a_disturbed_trial_is_taken_again_until_the_host_is_busy_for_good() {
 }
 
 #[test]
+fn a_noisy_trial_keeps_its_remark() {
+    let run = taken(manifest(json!({})), |_, _| Measurement { remark: Some("3 failed".into()), ..busy() });
+    assert_eq!((run.trials[2].status, run.trials[2].note.as_str()), (Status::Noisy, "busy; 3 failed"));
+}
+
+/// `--repeat` rests on this, and a new release of `rand` may draw or shuffle differently.
+#[test]
+fn folders_of_earlier_releases_are_taken_again_in_their_own_order() {
+    let order = |run: &Run| {
+        let settled = run.trials.iter().filter(|trial| trial.status != Status::Disturbed);
+        Vec::from_iter(settled.map(|trial| (trial.slot(), trial.seed)))
+    };
+    for format in ["format-1", "format-2"] {
+        let stored = Run::open(format!("{}/tests/fixtures/{format}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert_eq!(order(&taken(stored.manifest.clone(), |_, _| quiet(1.0))), order(&stored), "{format}");
+    }
+}
+
+#[test]
 fn a_trial_during_which_the_supervisor_was_stopped_never_counts() {
     let run = taken(manifest(json!({})), |call, _| Measurement { stopped: call < 4, ..quiet(1.0) });
     assert_eq!(statuses(&run), "ddddoooooooooo");
