@@ -1,15 +1,18 @@
 #!/bin/bash
 # Installs the servers' runtimes and builds them into DIR (default: target/servers in this checkout).
-# Needs Debian, micromamba, and root or sudo if a Debian package is missing.
+# Needs Debian, micromamba, Node.js 26, and root or sudo if a Debian package is missing.
 # Usage: scripts/servers/install.sh [DIR]
 set -euo pipefail
 
 here=$(dirname "$(realpath "$0")")
 out=$(realpath -m "${1:-$here/../../target/servers}")
+if ! node --eval 'process.exit(parseInt(process.versions.node) >= 26 ? 0 : 1)'; then
+    echo "install.sh: Node.js 26 or later must be on the PATH, as node" >&2
+    exit 3
+fi
 mkdir -p "$out/bin" "$out/classes" "$out/www"
 
 missing=()
-command -v node >/dev/null || missing+=(nodejs)
 command -v javac >/dev/null || missing+=(default-jdk-headless)
 for package in python3-venv puma nginx-light prometheus; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")

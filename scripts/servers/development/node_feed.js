@@ -1,6 +1,6 @@
 // A ranked feed of posts, as JSON.
-const http = require("node:http");
-const { setTimeout: sleep } = require("node:timers/promises");
+import http from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 
 async function fetchPosts(user) {
   await sleep(5); // the database

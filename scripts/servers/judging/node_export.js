@@ -1,9 +1,11 @@
 // A CSV export, compressed with gzip on libuv's thread pool.
-const http = require("node:http");
-const { randomUUID } = require("node:crypto");
-const { setTimeout: sleep } = require("node:timers/promises");
-const { promisify } = require("node:util");
-const gzip = promisify(require("node:zlib").gzip);
+import { randomUUID } from "node:crypto";
+import http from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import zlib from "node:zlib";
+
+const gzip = promisify(zlib.gzip);
 
 async function fetchReadings() {
   await sleep(3 + Math.random() * 5); // the database
