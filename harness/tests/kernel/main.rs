@@ -4,6 +4,7 @@ mod conformance;
 mod endings;
 mod inspect;
 mod limits;
+mod options;
 mod pairs;
 mod pods;
 mod programs;
