@@ -1,6 +1,6 @@
 //! When requests arrive and how large they are. Both are drawn from the plan's seed alone.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, StandardNormal};
 use rand_pcg::Pcg64Mcg;
 
@@ -38,7 +38,7 @@ pub(crate) struct Mix {
 
 impl Mix {
     pub fn of(plan: &Plan) -> Self {
-        let service = plan.workload.pool().map(|pool| pool.service).unwrap_or_default();
+        let service = plan.workload.pool().map_or_default(|pool| pool.service);
         Self { classes: plan.workload.classes(), service }
     }
 

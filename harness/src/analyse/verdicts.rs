@@ -63,7 +63,7 @@ impl Finding {
             "1/s" => "/s".to_owned(),
             unit => format!(" {unit}"),
         };
-        value.map(|value| format!("{sign}{}{unit}", figure(value))).unwrap_or_default()
+        value.map_or_default(|value| format!("{sign}{}{unit}", figure(value)))
     }
 }
 
@@ -96,7 +96,7 @@ fn judge_at(
     let least = expectation.at_least.unwrap_or(f64::NEG_INFINITY);
     let most = expectation.at_most.unwrap_or(f64::INFINITY);
     let involved = || [point].into_iter().chain(over);
-    let below = over.map(|over| points[over].figures(expectation.metric)).unwrap_or_default();
+    let below = over.map_or_default(|over| points[over].figures(expectation.metric));
     let sign = |is_bound: fn(&Figures) -> bool| match (is_bound(&figures), is_bound(&below)) {
         (true, true) => "≈",
         (true, false) => "≥",

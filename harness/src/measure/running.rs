@@ -74,6 +74,6 @@ impl Running {
         let mut bytes = Vec::new();
         self.output.seek(SeekFrom::Start(self.output.metadata()?.len().saturating_sub(TAIL)))?;
         (&self.output).take(TAIL).read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(String::from_utf8_lossy_owned(bytes))
     }
 }

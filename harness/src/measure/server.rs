@@ -41,7 +41,7 @@ fn speeding_up(record: &Record, used: [Option<Nanos>; 2]) -> Option<String> {
     let (first, second) = record.bins.split_at(record.bins.len() / 2);
     let cost = |bins: &[throttlelab_workloads::Bin], used: Option<Nanos>| {
         let requests: u64 = bins.iter().map(|bin| bin.operations).sum();
-        Some(millis(used?) / requests as f64).filter(|_| requests >= ENOUGH_REQUESTS)
+        (requests >= ENOUGH_REQUESTS).then_some(millis(used?) / requests as f64)
     };
     let (first, second) = (cost(first, used[0])?, cost(second, used[1])?);
     (first > SPEEDING_UP * second).then(|| {

@@ -34,7 +34,7 @@ impl Fault {
 }
 
 pub(super) fn require(holds: bool, keys: &[&'static str], cause: impl ToString) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(Fault { keys: keys.into(), cause: cause.to_string() }) }
+    holds.ok_or_else(|| Fault { keys: keys.into(), cause: cause.to_string() })
 }
 
 fn check_threads(total: usize) -> Result<(), Fault> {

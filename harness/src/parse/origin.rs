@@ -61,6 +61,6 @@ pub fn unknown<'a>(noun: &str, word: &str, allowed: impl IntoIterator<Item = &'a
     let likeness = |other: &&str| strsim::jaro_winkler(&word.to_lowercase(), other);
     let nearest = allowed.iter().copied().filter(|other| likeness(other) > 0.8);
     let nearest = nearest.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let guess = nearest.map(|nearest| format!("did you mean `{nearest}`? ")).unwrap_or_default();
+    let guess = nearest.map_or_default(|nearest| format!("did you mean `{nearest}`? "));
     format!("unknown {noun} `{word}`; {guess}allowed: {}", allowed.join(", "))
 }

@@ -147,13 +147,11 @@ pub fn parse(form: Form, text: &str) -> Result<Value, String> {
             Value::Text(word)
         }
         Form::Choice(words) => return Err(unknown("value", text, words.iter().copied())),
-        Form::Cores(words) => {
-            match limit(text).map_err(or_words(words.strip_suffix(&["max"]).unwrap_or(words)))? {
-                Some(cores) => Value::Number(cores),
-                None if words.contains(&"max") => Value::Text("max".into()),
-                None => return Err("a request is a number of cores, such as 0.5 or \"500m\"".into()),
-            }
-        }
+        Form::Cores(words) => match limit(text).map_err(or_words(words.trim_suffix(&["max"])))? {
+            Some(cores) => Value::Number(cores),
+            None if words.contains(&"max") => Value::Text("max".into()),
+            None => return Err("a request is a number of cores, such as 0.5 or \"500m\"".into()),
+        },
         Form::Duration(least, most) => Value::Number(ranged(milliseconds(text)?, least, most, "ms")?),
         Form::Count(least, most, words) => Value::Number(whole(text, least, most).map_err(or_words(words))?),
         Form::Bytes(_) if number(text) == Ok(0.0) => Value::Number(0.0),

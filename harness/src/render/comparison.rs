@@ -74,8 +74,8 @@ impl ComparisonRow {
             format!("{} ({})", self.metric, self.unit),
             bounded(self.base, self.base_is_bound),
             bounded(self.new, self.new_is_bound),
-            self.base.zip(self.new).map(|(base, new)| self.spell(new - base)).unwrap_or_default(),
-            self.interval.map(|ends| self.spell_interval(ends)).unwrap_or_default(),
+            self.base.zip(self.new).map_or_default(|(base, new)| self.spell(new - base)),
+            self.interval.map_or_default(|ends| self.spell_interval(ends)),
             threshold,
             remark.map_or_else(|| self.verdict.to_string(), |remark| format!("{} ({remark})", self.verdict)),
         ]

@@ -128,9 +128,8 @@ fn print_gains(gains: &[LimitGain]) -> io::Result<()> {
     let limits = gains.iter().map(|gain| format!("{:.0}m", gain.limit_cores * 1e3));
     let mut table =
         terminal::table(["Predicted from this watch, at limit".to_owned()].into_iter().chain(limits));
-    let figures = gains
-        .iter()
-        .map(|gain| gain.added_delay_p99_ms.or(gain.most_throughput).map(figure).unwrap_or_default());
+    let figures =
+        gains.iter().map(|gain| gain.added_delay_p99_ms.or(gain.most_throughput).map_or_default(figure));
     table.add_row([what.to_owned()].into_iter().chain(figures));
     terminal::print(format_args!("\n{table}"))
 }

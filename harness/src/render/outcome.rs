@@ -282,11 +282,7 @@ pub fn print_plan(manifest: &Manifest, measuring: bool, json: bool) -> Result<()
     }
     for experiment in &manifest.experiments {
         for (index, point) in experiment.points.iter().enumerate() {
-            let why = point
-                .predicted_only
-                .as_ref()
-                .map(|why| format!(" (predicted only: {why})"))
-                .unwrap_or_default();
+            let why = point.predicted_only.as_ref().map_or_default(|why| format!(" (predicted only: {why})"));
             terminal::print(format_args!("{} {index}: {}{why}", experiment.name, experiment.label(index)))?;
         }
     }

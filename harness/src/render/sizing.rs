@@ -67,7 +67,7 @@ impl Advice {
         format!(
             "Predicted {}: {} ms against a target of {} ms, on {} CPUs{}.",
             self.target.metric,
-            self.predicted_ms.map(figure).unwrap_or_default(),
+            self.predicted_ms.map_or_default(figure),
             self.target.ms,
             self.cpus,
             if self.extrapolated {
@@ -210,7 +210,7 @@ pub fn print_impossible(
     alone: Option<f64>,
     json: bool,
 ) -> std::io::Result<()> {
-    let blame = alone.map(|alone| format!(" {}", neighbour_blame(alone))).unwrap_or_default();
+    let blame = alone.map_or_default(|alone| format!(" {}", neighbour_blame(alone)));
     if json {
         terminal::print_json(
             &json!({"limit_cores": null, "processes": null, "threads": null, "why": why, "assumed": assumed, "limit_without_neighbour": alone}),

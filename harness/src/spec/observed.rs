@@ -85,9 +85,8 @@ pub fn backlog_grows(scenario: &Scenario, record: &Record) -> bool {
 
 /// The percentiles, and what goes with them.
 pub fn latency_figures(scenario: &Scenario, record: &Record) -> TrialFigures {
-    let quantiles = |latencies: &Option<Latencies>| {
-        latencies.as_ref().map(|all| all.quantiles(&QUANTILES)).unwrap_or_default()
-    };
+    let quantiles =
+        |latencies: &Option<Latencies>| latencies.as_ref().map_or_default(|all| all.quantiles(&QUANTILES));
     let (all, first_class) = (quantiles(&record.latencies), quantiles(&record.first_class));
     let latency_ms = short(all.iter().map(|quantile| millis(quantile.latency)));
     let mut figures =

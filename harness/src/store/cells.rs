@@ -16,12 +16,12 @@ pub fn text(text: &str) -> String {
 
 /// Undoes [`text`].
 pub fn plain(cell: &str) -> &str {
-    cell.strip_prefix('\'').unwrap_or(cell)
+    cell.trim_prefix('\'')
 }
 
 /// What is absent is an empty cell, never 0.
 pub fn number(value: Option<f64>) -> String {
-    value.map(|value| rounded(value).to_string()).unwrap_or_default()
+    value.map_or_default(|value| rounded(value).to_string())
 }
 
 pub fn key_columns(manifest: &Manifest) -> impl Iterator<Item = String> + use<> {

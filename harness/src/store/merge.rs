@@ -62,8 +62,8 @@ fn gaps(shards: &[Run], count: usize) -> Vec<String> {
     let mut gaps = Vec::new();
     let absent = (1..=count).filter(|&index| shards.binary_search_by_key(&index, index_of).is_err());
     gaps.extend(absent.take(NAMED).map(|index| format!("shard {index}/{count} is missing")));
-    for pair in shards.windows(2).filter(|pair| index_of(&pair[0]) == index_of(&pair[1])) {
-        let (index, one, other) = (index_of(&pair[0]), pair[0].dir.display(), pair[1].dir.display());
+    for [one, other] in shards.array_windows().filter(|[one, other]| index_of(one) == index_of(other)) {
+        let (index, one, other) = (index_of(one), one.dir.display(), other.dir.display());
         gaps.push(format!("shard {index}/{count} is doubled: {one} and {other}"));
     }
     for shard in shards {
@@ -129,12 +129,12 @@ pub fn merge(mut shards: Vec<Run>, dir: PathBuf) -> Result<Merged, BadInput> {
         run.timelines.extend(shard.timelines);
     }
     run.trials.sort_by_key(|trial| (trial.slot(), trial.attempt));
-    if let Some(pair) = run
+    if let Some([doubled, _]) = run
         .trials
-        .windows(2)
-        .find(|pair| pair[0].slot() == pair[1].slot() && pair[0].attempt == pair[1].attempt)
+        .array_windows()
+        .find(|[one, next]| one.slot() == next.slot() && one.attempt == next.attempt)
     {
-        let (repetition, point) = (pair[0].repetition, pair[0].point);
+        let (repetition, point) = (doubled.repetition, doubled.point);
         return Err(BadInput(format!(
             "cannot merge: two shards took repetition {repetition} of point {point}"
         )));

@@ -124,5 +124,5 @@ pub fn with_progress<T>(what: &str, total: usize, work: impl FnOnce(&AtomicUsize
 
 /// Empty where there is no figure.
 pub fn bounded(value: Option<f64>, is_lower_bound: bool) -> String {
-    value.map(|value| format!("{}{}", bound_sign(is_lower_bound), figure(value))).unwrap_or_default()
+    value.map_or_default(|value| format!("{}{}", bound_sign(is_lower_bound), figure(value)))
 }

@@ -57,7 +57,7 @@ struct Traits {
 impl Software {
     /// That of the busiest process.
     pub(super) fn of(busiest_first: &[i32]) -> Self {
-        busiest_first.first().map(|&pid| Traits::read(pid).software()).unwrap_or_default()
+        busiest_first.first().map_or_default(|&pid| Traits::read(pid).software())
     }
 }
 
@@ -72,7 +72,7 @@ impl Traits {
             .and_then(|exe| exe.take(PROGRAM_HEAD).read_to_end(&mut head));
         Self {
             name: text(format!("/proc/{pid}/comm")),
-            parent_name: parent.map(|parent| text(format!("/proc/{parent}/comm"))).unwrap_or_default(),
+            parent_name: parent.map_or_default(|parent| text(format!("/proc/{parent}/comm"))),
             thread_names: tasks.map(|task| text(format!("/proc/{pid}/task/{}/comm", task.tid))).collect(),
             maps: text(format!("/proc/{pid}/maps")),
             has_go_note: read.is_ok() && head.windows(GO_NOTE.len()).any(|bytes| bytes == GO_NOTE),

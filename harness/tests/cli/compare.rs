@@ -1,6 +1,6 @@
 //! `compare` and `history`.
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use throttlelab::analyse::compare::{ChangeVerdict, Comparison, Options, thresholds};
 use throttlelab::spec::Metric;

@@ -56,10 +56,12 @@ fn text_boxes(group: &usvg::Group, boxes: &mut Vec<(String, usvg::Rect)>) {
 
 /// Sets the text with a real shaper, which shares nothing with the chart's own estimate of widths.
 fn assert_legible(plots: &Path) {
-    let mut options = usvg::Options { dpi: 72.0, ..Default::default() };
-    options.fontdb_mut().load_fonts_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("assets"));
+    let (options, mut fonts) =
+        (usvg::Options { dpi: 72.0, ..Default::default() }, usvg::fontdb::Database::new());
+    fonts.load_fonts_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("assets"));
+    let resolvers = usvg::Resolvers { font: &usvg::FontdbResolver::new(|| fonts), ..Default::default() };
     for (name, svg) in files(plots).iter().filter(|(name, _)| name.extension().unwrap() == "svg") {
-        let (tree, mut boxes) = (usvg::Tree::from_data(svg, &options).unwrap(), Vec::new());
+        let (tree, mut boxes) = (usvg::Tree::from_data(svg, &options, &resolvers).unwrap(), Vec::new());
         text_boxes(tree.root(), &mut boxes);
         let is_column = name.to_string_lossy().ends_with("-1col.svg");
         assert!(!is_column || tree.size().height() <= 6.0 * 72.0, "{name:?} is {:?}", tree.size());

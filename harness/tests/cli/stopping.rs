@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 use throttlelab::analyse::compare::{ChangeVerdict, Comparison, pairs};

@@ -74,7 +74,7 @@ fn the_hosts_mount_is_found_from_another_cgroup_namespace() {
     if !works && std::env::var_os("THROTTLELAB_EMULATED").is_some() {
         return;
     }
-    let Some(()) = crate::require(if works { Ok(()) } else { Err("`unshare -C` does not work") }) else {
+    let Some(()) = crate::require(works.ok_or("`unshare -C` does not work")) else {
         return;
     };
     let Some(found) = diagnose(&[SPIN], Target::OwnNamespace) else { return };

@@ -34,7 +34,7 @@ impl Bench {
         static CALIBRATION: OnceLock<PathBuf> = OnceLock::new();
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let cpus = crate::site()?.cpus().len();
-        crate::require((cpus >= 2).then_some(()).ok_or("two CPUs are needed"))?;
+        crate::require((cpus >= 2).ok_or("two CPUs are needed"))?;
         let calibration = CALIBRATION.get_or_init(|| {
             let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("calibration");
             let _ = std::fs::remove_dir_all(&out);
@@ -76,7 +76,7 @@ impl Bench {
 
 impl Finished {
     pub fn of(output: Output, out: PathBuf) -> Self {
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let said = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
         Self { code: output.status.code(), said, out }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rand::Rng;
+use rand::RngExt;
 use throttlelab_workloads::lock::{Protocol, UsageCounter};
 use throttlelab_workloads::time::Nanos;
 use throttlelab_workloads::{Actor, Plan, Record};

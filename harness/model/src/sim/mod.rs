@@ -13,7 +13,7 @@ mod sockets;
 mod steps;
 mod threads;
 
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use throttlelab_workloads::time::{Nanos, seconds};
 use throttlelab_workloads::{Arrivals, Kind, Record};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rand::Rng;
+use rand::{Rng, RngExt};
 use throttlelab_workloads::time::{MILLISECOND, Nanos};
 
 use super::clock::EventClock;

@@ -93,7 +93,7 @@ fn flaw(trials: [&[&Trial]; 2], tally: &Tally, look: Option<Look>) -> Option<Str
             .into_iter()
             .filter(|trial| !trial.counts())
             .find(|trial| trial.note != PARTNER_DISCARDED);
-        let cause = cause.map(|trial| format!(" ({})", trial.note)).unwrap_or_default();
+        let cause = cause.map_or_default(|trial| format!(" ({})", trial.note));
         format!("the host was busy, and fewer than 2 pairs were undisturbed{cause}")
     })
 }

@@ -51,7 +51,7 @@ pub fn shifts(
     tests: usize,
 ) -> Vec<Shift> {
     let neighbours: Vec<_> =
-        runs.windows(2).filter_map(|pair| Difference::between(&pair[0], &pair[1], scale, drift)).collect();
+        runs.array_windows().filter_map(|[one, next]| Difference::between(one, next, scale, drift)).collect();
     let median =
         |of: fn(&Difference) -> f64| Data::new(neighbours.iter().map(of).collect::<Vec<_>>()).median();
     let levels: Vec<f64> = runs.iter().map(|run| run.iter().map(|sample| sample.level).mean()).collect();
@@ -67,24 +67,21 @@ pub fn shifts(
         }
     };
     if runs.len() >= RUNS_TO_SEE_SCATTER {
-        let gaps: Vec<f64> = levels.windows(2).map(|pair| (pair[1] - pair[0]).abs()).collect();
+        let gaps: Vec<f64> = levels.array_windows().map(|[one, next]| (next - one).abs()).collect();
         let freedom = FREEDOM_OF_A_GAP * gaps.len() as f64;
         jump = jump.max(beyond_chance(Data::new(gaps).median() / MEDIAN_GAP, freedom));
     }
     let penalty = jump.powi(2);
-    (stretches(&levels, penalty).windows(3))
-        .map(|bounds| Shift {
-            at: bounds[1],
-            before: levels[bounds[0]..bounds[1]].mean(),
-            after: levels[bounds[1]..bounds[2]].mean(),
-        })
+    stretches(&levels, penalty)
+        .array_windows()
+        .map(|&[from, at, to]| Shift { at, before: levels[from..at].mean(), after: levels[at..to].mean() })
         .filter(|shift| (shift.after - shift.before).abs() > scale.margin(threshold, shift.before))
         .collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use rand::{Rng, SeedableRng};
+    use rand::{RngExt, SeedableRng};
     use statrs::distribution::{ContinuousCDF, Normal};
 
     use super::*;

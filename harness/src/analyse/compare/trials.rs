@@ -132,7 +132,7 @@ impl PointTrials<'_> {
     /// The least and the greatest power of an operation's size that the metric may follow:
     /// −1 for a rate that only computing bounds, 0 for one that the clients set. `None` if unknown.
     pub fn powers(&self, metric: Metric) -> Option<[f64; 2]> {
-        let cost = self.spec.workload().map(Workload::request_cost).unwrap_or_default();
+        let cost = self.spec.workload().map_or_default(Workload::request_cost);
         let (work, wait) = (1e3 * cost.cpu(), 1e3 * cost.wait);
         let share = |part: f64, whole: f64| if whole > 0.0 { (part / whole).clamp(0.0, 1.0) } else { 0.0 };
         let value = self.mean(metric)?;

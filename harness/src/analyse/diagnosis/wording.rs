@@ -53,7 +53,7 @@ fn why_no_verdict(impact: Impact, seen: &Evidence) -> String {
 
 pub fn finding(impact: Impact, cause: Option<Cause>, seen: &Evidence) -> String {
     let Some(cause) = cause else { return why_no_verdict(impact, seen) };
-    let limit = seen.limit_cores.map(|limit| limit.to_string()).unwrap_or_default();
+    let limit = seen.limit_cores.map_or_default(|limit| limit.to_string());
     let units = seen.units.clone().unwrap_or_default();
     match cause {
         Cause::NotThrottled if seen.is_live() && seen.limit_cores.is_none() => {

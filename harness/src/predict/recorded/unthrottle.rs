@@ -22,10 +22,10 @@ fn backlogs(samples: &[Sample], interval: Nanos) -> Vec<(Nanos, Range<usize>)> {
             .map(|sample| sample.end)
             .next()
             .unwrap_or(earliest);
-        let goes_on = |pair: &&[Sample]| {
-            pair[1].stalled == 0 && pair[1].end <= pair[0].end + 2 * interval && is_working(&pair[1], 0.3)
+        let goes_on = |[last, next]: &&[Sample; 2]| {
+            next.stalled == 0 && next.end <= last.end + 2 * interval && is_working(next, 0.3)
         };
-        let end = index + 1 + samples[index..].windows(2).take_while(goes_on).count();
+        let end = index + 1 + samples[index..].array_windows().take_while(goes_on).count();
         match found.last_mut() {
             Some((_, last)) if began <= samples[last.end - 1].end + interval => last.end = end,
             _ => found.push((began, index..end)),

@@ -144,8 +144,7 @@ pub(super) fn least_limit(
 
 fn why_none(service: &SizingProblem, candidates: &Candidates, least_latency: Option<f64>) -> String {
     let cpus = service.cpus() as f64;
-    let capped =
-        candidates.most_processes.map(|most| format!("; memory allows {most} workers")).unwrap_or_default();
+    let capped = candidates.most_processes.map_or_default(|most| format!("; memory allows {most} workers"));
     let RequestCost { locked, released, wait } = service.workload.request_cost();
     let alone = figure((locked + released / cpus + wait) * 1000.0);
     match least_latency {

@@ -38,12 +38,13 @@ pub fn left_margin(scale: &Scale, label: &str, height: f64) -> f64 {
 fn uncrowded(ticks: &[(f64, String)], extent: impl Fn(&(f64, String)) -> (f64, f64)) -> Vec<&(f64, String)> {
     let clear = |a, b| extent(a).1 <= extent(b).0;
     let middles: Vec<_> = ticks.iter().map(&extent).map(|(from, to)| f64::midpoint(from, to)).collect();
-    if middles.windows(3).all(|three| (three[0] + three[2] - 2.0 * three[1]).abs() < 4.0) {
+    if middles.array_windows().all(|[left, middle, right]| (left + right - 2.0 * middle).abs() < 4.0) {
         let mut thinner = (1..=ticks.len()).map(|stride| ticks.iter().step_by(stride).collect::<Vec<_>>());
         let ends_well =
             |kept: &Vec<&(f64, String)>| ticks.iter().all(|tick| tick.0.is_finite() || kept.contains(&tick));
-        if let Some(kept) =
-            thinner.find(|kept| kept.windows(2).all(|pair| clear(pair[0], pair[1]))).filter(ends_well)
+        if let Some(kept) = thinner
+            .find(|kept| kept.array_windows().all(|&[left, right]| clear(left, right)))
+            .filter(ends_well)
         {
             return kept;
         }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use resvg::tiny_skia::{Pixmap, Transform};
-use resvg::usvg::{self, Tree};
+use resvg::usvg::{Options, Resolvers, Tree};
 
 use super::{Typeface, pdf};
 use crate::store::Outputs;
@@ -52,9 +52,9 @@ impl Drawing {
     }
 
     fn tree(&self) -> Result<Tree> {
-        let fontdb = self.typeface.fonts_for(&self.svg);
-        let options = usvg::Options { dpi: POINTS_PER_INCH, fontdb, ..Default::default() };
-        Ok(Tree::from_str(&self.svg, &options)?)
+        let font = &self.typeface.fonts_for(&self.svg);
+        let options = Options { dpi: POINTS_PER_INCH, ..Default::default() };
+        Ok(Tree::from_str(&self.svg, &options, &Resolvers { font, ..Default::default() })?)
     }
 }
 

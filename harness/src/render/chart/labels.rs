@@ -19,8 +19,8 @@ impl Labels {
     }
 
     pub fn avoid_line(&mut self, places: &[Place]) {
-        for pair in places.windows(2) {
-            let ((x, y), (across, down)) = (pair[0], (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1));
+        for &[(x, y), (next_x, next_y)] in places.array_windows() {
+            let (across, down) = (next_x - x, next_y - y);
             let steps = (across.hypot(down) / 3.0).ceil().max(1.0);
             let along = (0..=steps as usize).map(|step| step as f64 / steps);
             self.taken.extend(

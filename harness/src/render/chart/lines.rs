@@ -208,7 +208,7 @@ fn annotate(canvas: &Canvas, panel: &Panel, frame: Frame, looks: &Looks, mut lab
         labels.avoid_marker(place);
     }
     // The legend names the source of published figures, which is enough while there is one.
-    let one_source = panel.marks.windows(2).all(|pair| pair[0].label == pair[1].label);
+    let one_source = panel.marks.array_windows().all(|[one, next]| one.label == next.label);
     for mark in panel.marks.iter().filter(|mark| !(mark.published && one_source)) {
         labels.write(canvas, &mark.label, &[frame.at(mark.x, mark.y)], 4.5);
     }

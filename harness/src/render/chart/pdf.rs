@@ -8,16 +8,20 @@ use miniz_oxide::deflate::compress_to_vec_zlib;
 use pdf_writer::types::{CidFontType, FontFlags, LineJoinStyle, SystemInfo, UnicodeCmap};
 use pdf_writer::{Content, Filter, Finish, Name, Pdf, Rect, Ref, Str, Stream};
 use resvg::tiny_skia::{PathSegment, Point, Transform};
-use resvg::usvg::{Group, Node, Paint, Path, Text, Tree, fontdb};
+use resvg::usvg::{FontData, FontKey, Group, Node, Paint, Path, Text, Tree};
+use skrifa::instance::{LocationRef, Size};
+use skrifa::metrics::Metrics;
+use skrifa::string::StringId;
+use skrifa::{FontRef, MetadataProvider, Tag};
 use subsetter::GlyphRemapper;
-use ttf_parser::{Face, GlyphId, RawFace, Tag};
 
 const IDENTITY: SystemInfo =
     SystemInfo { registry: Str(b"Adobe"), ordering: Str(b"Identity"), supplement: 0 };
 
 /// What a page uses of one font.
 struct Subset {
-    font: fontdb::ID,
+    key: FontKey,
+    font: FontData,
     units_per_em: f32,
     glyphs: GlyphRemapper,
     /// What each glyph, by its number in the subset, gives when it is copied.
@@ -25,14 +29,14 @@ struct Subset {
 }
 
 struct PdfPage<'a> {
-    fonts: &'a fontdb::Database,
+    tree: &'a Tree,
     content: Content,
     subsets: Vec<Subset>,
 }
 
 pub fn render(tree: &Tree) -> Result<Vec<u8>> {
     let (width, height) = (tree.size().width(), tree.size().height());
-    let mut page = PdfPage { fonts: tree.fontdb(), content: Content::new(), subsets: Vec::new() };
+    let mut page = PdfPage { tree, content: Content::new(), subsets: Vec::new() };
     // In a PDF, y runs upwards.
     page.content.transform([1.0, 0.0, 0.0, -1.0, 0.0, height]).set_line_join(LineJoinStyle::RoundJoin);
     page.group(tree.root());
@@ -41,13 +45,7 @@ pub fn render(tree: &Tree) -> Result<Vec<u8>> {
     let [catalog, pages, only_page, content] = [(); 4].map(|()| next.bump());
     let mut fonts = Vec::new();
     for subset in &page.subsets {
-        let name = &page.fonts.face(subset.font).context("a font is gone")?.post_script_name;
-        let embed = |data: &[u8], index| subset.embed(&mut pdf, &mut next, name, data, index);
-        let font = page.fonts.with_face_data(subset.font, embed).context("its file cannot be read").flatten();
-        fonts.push((
-            format!("F{}", fonts.len()),
-            font.with_context(|| format!("cannot embed the font {name}"))?,
-        ));
+        fonts.push((format!("F{}", fonts.len()), subset.embed(&mut pdf, &mut next)?));
     }
     pdf.catalog(catalog).pages(pages);
     pdf.pages(pages).kids([only_page]).count(1);
@@ -125,7 +123,7 @@ impl PdfPage<'_> {
         let mut current = None;
         for (glyph, place) in glyphs().zip(places) {
             let subset = &mut self.subsets[place];
-            let number = subset.glyphs.remap(glyph.id.0);
+            let number = subset.glyphs.remap(glyph.id.0 as u16);
             if !glyph.text.is_empty() {
                 subset.texts.entry(number).or_insert_with(|| glyph.text.clone());
             }
@@ -141,19 +139,22 @@ impl PdfPage<'_> {
     }
 
     /// None for a variable, colour or bitmap font: a PDF cannot hold those, so it gets outlines.
-    fn subset_of(&mut self, font: fontdb::ID) -> Option<usize> {
-        if let Some(place) = self.subsets.iter().position(|subset| subset.font == font) {
+    /// The others number their glyphs in 16 bits.
+    fn subset_of(&mut self, key: FontKey) -> Option<usize> {
+        if let Some(place) = self.subsets.iter().position(|subset| subset.key == key) {
             return Some(place);
         }
-        let units_per_em = self.fonts.with_face_data(font, |data, index| {
-            let face = Face::parse(data, index).ok()?;
-            let has_outlines = face.tables().glyf.is_some() || face.tables().cff.is_some();
-            let is_plain = has_outlines && !face.is_variable() && face.tables().colr.is_none();
-            is_plain.then_some(f32::from(face.units_per_em()))
-        })??;
+        let font = self.tree.font(key)?;
+        let face = FontRef::from_index(font.as_bytes(), font.index).ok()?;
+        let has = |table| face.table_data(Tag::new(table)).is_some();
+        let is_plain = (has(b"glyf") || has(b"CFF ")) && !has(b"fvar") && !has(b"COLR");
+        if !is_plain {
+            return None;
+        }
         self.subsets.push(Subset {
-            font,
-            units_per_em,
+            key,
+            font: font.clone(),
+            units_per_em: face.metrics(Size::unscaled(), LocationRef::default()).units_per_em.into(),
             glyphs: GlyphRemapper::new(),
             texts: BTreeMap::new(),
         });
@@ -162,10 +163,14 @@ impl PdfPage<'_> {
 }
 
 impl Subset {
-    fn embed(&self, pdf: &mut Pdf, next: &mut Ref, name: &str, data: &[u8], index: u32) -> Result<Ref> {
+    fn embed(&self, pdf: &mut Pdf, next: &mut Ref) -> Result<Ref> {
         let [font, glyphs, descriptor, file, unicode] = [(); 5].map(|()| next.bump());
-        let face = Face::parse(data, index)?;
-        let program = subsetter::subset(data, index, &self.glyphs)?;
+        let (data, index) = (self.font.as_bytes(), self.font.index);
+        let face = FontRef::from_index(data, index)?;
+        let name = face.localized_strings(StringId::POSTSCRIPT_NAME).english_or_first();
+        let name = name.context("a font has no name")?.to_string();
+        let program = subsetter::subset(data, index, &self.glyphs)
+            .with_context(|| format!("cannot embed the font {name}"))?;
         let thousandths = |units: f32| units * 1000.0 / self.units_per_em;
         // Six capitals tell subsets apart when several charts go into one paper.
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&program).to_le_bytes();
@@ -173,9 +178,10 @@ impl Subset {
         let name = format!("{tag}+{name}");
         let name = Name(name.as_bytes());
 
-        let (kind, file_key) = if let Some(cff) = RawFace::parse(&program, 0)?.table(Tag::from_bytes(b"CFF "))
-        {
-            compressed(pdf, file, cff, |stream| _ = stream.pair(Name(b"Subtype"), Name(b"CIDFontType0C")));
+        let (kind, file_key) = if let Some(cff) = FontRef::new(&program)?.table_data(Tag::new(b"CFF ")) {
+            compressed(pdf, file, cff.as_bytes(), |stream| {
+                _ = stream.pair(Name(b"Subtype"), Name(b"CIDFontType0C"))
+            });
             (CidFontType::Type0, Name(b"FontFile3"))
         } else {
             compressed(pdf, file, &program, |stream| _ = stream.pair(Name(b"Length1"), program.len() as i32));
@@ -192,14 +198,15 @@ impl Subset {
         if kind == CidFontType::Type2 {
             cid.cid_to_gid_map_predefined(Name(b"Identity"));
         }
-        let advance = |glyph| thousandths(face.glyph_hor_advance(GlyphId(glyph)).unwrap_or(0).into());
+        let widths = face.glyph_metrics(Size::unscaled(), LocationRef::default());
+        let advance = |glyph: u16| thousandths(widths.advance_width(glyph.into()).unwrap_or(0.0));
         cid.widths().consecutive(0, self.glyphs.remapped_gids().map(advance));
         cid.finish();
 
-        let bounds = face.global_bounding_box();
+        let Metrics { bounds, ascent, descent, .. } = face.metrics(Size::unscaled(), LocationRef::default());
+        let bounds = bounds.unwrap_or_default();
         let [left, bottom, right, top, ascent, descent] =
-            [bounds.x_min, bounds.y_min, bounds.x_max, bounds.y_max, face.ascender(), face.descender()]
-                .map(|units| thousandths(units.into()));
+            [bounds.x_min, bounds.y_min, bounds.x_max, bounds.y_max, ascent, descent].map(thousandths);
         let mut about = pdf.font_descriptor(descriptor);
         about
             .name(name)
@@ -240,18 +247,17 @@ fn rgb(paint: &Paint) -> [f32; 3] {
 #[cfg(test)]
 mod tests {
     use miniz_oxide::inflate::decompress_to_vec_zlib;
-    use resvg::usvg::Options;
+    use resvg::usvg::{Options, Resolvers};
 
     use super::*;
-    use crate::render::chart::typeface;
+    use crate::render::chart::Typeface;
 
     #[test]
     fn text_stays_text_in_a_small_embedded_font() {
-        let mut options = Options::default();
-        options.fontdb_mut().load_font_data(typeface::FILES[0].to_vec());
         let svg =
             r#"<svg xmlns="http://www.w3.org/2000/svg"><text y="20" font-family="Arimo">5 µs</text></svg>"#;
-        let draw = || render(&Tree::from_str(svg, &options).unwrap()).unwrap();
+        let resolvers = Resolvers { font: &Typeface::default().fonts_for(svg), ..Default::default() };
+        let draw = || render(&Tree::from_str(svg, &Options::default(), &resolvers).unwrap()).unwrap();
         let pdf = draw();
         assert_eq!(pdf, draw());
         assert!(pdf.len() < 10_000 && String::from_utf8_lossy(&pdf).contains("/FontFile2"));

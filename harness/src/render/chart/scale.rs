@@ -85,7 +85,7 @@ fn distinct(values: &[f64]) -> Vec<f64> {
 /// Whether values, in order, crowd on a linear scale and less so on a log scale.
 fn spreads_better_in_log(all: &[f64], positive: &[f64]) -> bool {
     let closest = |values: &[f64], place: fn(f64) -> f64| {
-        let gaps: Vec<_> = values.windows(2).map(|pair| place(pair[1]) - place(pair[0])).collect();
+        let gaps: Vec<_> = values.array_windows().map(|&[low, high]| place(high) - place(low)).collect();
         gaps.iter().copied().fold(f64::INFINITY, f64::min) / gaps.iter().sum::<f64>()
     };
     let linear = closest(all, |value| value);

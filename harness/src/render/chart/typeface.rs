@@ -5,10 +5,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
+use resvg::usvg::FontdbResolver;
 use resvg::usvg::fontdb::{Database, Family, Query, Source, Weight};
-use ttf_parser::Face;
+use skrifa::instance::{LocationRef, Size};
+use skrifa::{FontRef, MetadataProvider};
 
-pub static FILES: [&[u8]; 4] = [
+static FILES: [&[u8]; 4] = [
     include_bytes!("../../../assets/Arimo-Regular.ttf"),
     include_bytes!("../../../assets/Arimo-Bold.ttf"),
     include_bytes!("../../../assets/Tinos-Regular.ttf"),
@@ -60,10 +62,13 @@ impl Default for Typeface {
 fn widths(fonts: &Database, family: &str, weight: Weight) -> Option<HashMap<char, f64>> {
     let font = fonts.query(&Query { families: &[Family::Name(family)], weight, ..Query::default() })?;
     fonts.with_face_data(font, |data, index| {
-        let face = Face::parse(data, index).ok()?;
+        let face = FontRef::from_index(data, index).ok()?;
+        let em = face.metrics(Size::unscaled(), LocationRef::default()).units_per_em;
+        let (glyphs, metrics) =
+            (face.charmap(), face.glyph_metrics(Size::unscaled(), LocationRef::default()));
         let width = |character| {
-            let advance = face.glyph_hor_advance(face.glyph_index(character)?)?;
-            Some((character, f64::from(advance) / f64::from(face.units_per_em())))
+            let advance = metrics.advance_width(glyphs.map(character)?)?;
+            Some((character, f64::from(advance) / f64::from(em)))
         };
         Some((' '..=LAST_MEASURED).filter_map(width).collect())
     })?
@@ -99,10 +104,11 @@ impl Typeface {
     }
 
     /// The fonts that it takes to set this text.
-    pub(super) fn fonts_for(&self, text: &str) -> Arc<Database> {
+    pub(super) fn fonts_for(&self, text: &str) -> FontdbResolver {
         let is_covered =
             text.chars().all(|character| character.is_ascii() || self.width(character, false).is_some());
-        Arc::clone(if is_covered { &self.fonts } else { &WITH_SYSTEM })
+        let fonts = Arc::clone(if is_covered { &self.fonts } else { &WITH_SYSTEM });
+        FontdbResolver::new(|| fonts)
     }
 
     /// All that `draw` measures and writes is in this typeface.

@@ -38,7 +38,7 @@ fn table<const N: usize>(header: [&str; N], rows: impl ExactSizeIterator<Item = 
 
 /// To follow another sentence.
 fn sentence(words: Option<&str>) -> String {
-    words.map(|words| format!(" {words}.")).unwrap_or_default()
+    words.map_or_default(|words| format!(" {words}."))
 }
 
 pub fn comparison(comparison: &Comparison) -> String {
@@ -80,10 +80,7 @@ pub fn run(run: &Run, measurements: &[ExportedFigure], findings: &[Finding]) -> 
             name.to_string(),
             format!("{metric} ({})", metric.unit()),
             terminal::bounded(Some(estimate.mean), *is_bound),
-            estimate
-                .interval
-                .map(|(low, high)| format!("{} to {}", figure(low), figure(high)))
-                .unwrap_or_default(),
+            estimate.interval.map_or_default(|(low, high)| format!("{} to {}", figure(low), figure(high))),
             format!("{}{}", estimate.trials, if *flawed { " (some noisy or failed)" } else { "" }),
         ]
     });

@@ -26,7 +26,7 @@ impl Claim {
             Self {
                 published: finding.published.clone().unwrap_or_default(),
                 measured: finding.spell_measured(),
-                interval: finding.interval.map(table::interval).unwrap_or_default(),
+                interval: finding.interval.map_or_default(table::interval),
                 predicted: finding.spell_predicted(),
                 finding,
             }

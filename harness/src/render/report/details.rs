@@ -55,7 +55,7 @@ impl<'a> Shapes<'a> {
             let sample = Sample::of(x, Estimate::of(&values)?.within(0.0, f64::INFINITY));
             Some(Sample { interval: if intervals { sample.interval } else { None }, ..sample })
         };
-        let model = self.predicted.map(curve).unwrap_or_default().into_iter();
+        let model = self.predicted.map_or_default(curve).into_iter();
         Series {
             name: self.name.clone(),
             measured: xs.into_iter().filter_map(sample).collect(),
@@ -105,7 +105,7 @@ fn with_bounds(mut series: Series, row: &SweepRow) -> Series {
         let percentiles =
             [(Metric::LatencyP50, 2.0), (Metric::LatencyP90, 10.0), (Metric::LatencyP99, 100.0)];
         let nearest = percentiles.into_iter().rfind(|(_, one_in)| x >= one_in - 0.01);
-        nearest.map(|(metric, _)| row.summed.figures(metric)).unwrap_or_default()
+        nearest.map_or_default(|(metric, _)| row.summed.figures(metric))
     };
     series.measured.iter_mut().for_each(|sample| sample.is_bound = figures_at(sample.x).measured_is_bound);
     series.model.iter_mut().for_each(|point| point.is_bound = figures_at(point.x).predicted_is_bound);

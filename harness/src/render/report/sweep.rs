@@ -142,7 +142,7 @@ impl Dimension {
     /// Adds each row's level to the row. Numbers come in rising order, all else as it first appears.
     fn over(key: Option<&'static Key>, rows: &mut [SweepRow]) -> Option<Self> {
         let spell = |row: &SweepRow| match key {
-            Some(key) => row.at.settings.of(key).map(|value| key.spell(value)).unwrap_or_default(),
+            Some(key) => row.at.settings.of(key).map_or_default(|value| key.spell(value)),
             None => row.source.label.clone(),
         };
         let values: Vec<_> = rows.iter().map(spell).collect();

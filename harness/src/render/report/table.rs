@@ -62,7 +62,7 @@ pub fn interval((low, high): (f64, f64)) -> String {
 impl Spelled {
     fn of(mean: f64, ends: Option<(f64, f64)>, is_bound: bool) -> Self {
         let (value, interval) =
-            (format!("{}{}", bound_sign(is_bound), readable(mean)), ends.map(interval).unwrap_or_default());
+            (format!("{}{}", bound_sign(is_bound), readable(mean)), ends.map_or_default(interval));
         let decimals = value.split_once('.').map_or(0, |(_, decimals)| decimals.len());
         let step = 0.1f64.powi(decimals as i32);
         let compact = match ends {
@@ -85,8 +85,8 @@ fn cell(row: &SweepRow, metric: Metric) -> FigureCell {
     let measured = quantity::sample(metric, 0.0, row.summed.figures(metric));
     let model = quantity::modelled(metric, 0.0, row);
     FigureCell {
-        measured: measured.map(|it| Spelled::of(it.y, it.interval, it.is_bound)).unwrap_or_default(),
-        model: model.map(|it| Spelled::of(it.y, it.interval, it.is_bound)).unwrap_or_default(),
+        measured: measured.map_or_default(|it| Spelled::of(it.y, it.interval, it.is_bound)),
+        model: model.map_or_default(|it| Spelled::of(it.y, it.interval, it.is_bound)),
     }
 }
 

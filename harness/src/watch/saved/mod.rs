@@ -37,10 +37,9 @@ fn read_text(path: &Path) -> io::Result<String> {
     }
     // Windows PowerShell's `>` writes UTF-16.
     if let Some(wide) = bytes.strip_prefix(b"\xff\xfe") {
-        let units: Vec<u16> = wide.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
-        return Ok(String::from_utf16_lossy(&units));
+        return Ok(String::from_utf16le_lossy(wide));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy_owned(bytes))
 }
 
 /// The evidence in these files, for each group that they show; `-` is standard input.

@@ -64,7 +64,7 @@ impl TerminalState {
     }
 
     fn follow_command(&mut self, command: &str) {
-        let target = EXEC.captures(command).map(|parts| parts[1].to_owned()).unwrap_or_default();
+        let target = EXEC.captures(command).map_or_default(|parts| parts[1].to_owned());
         self.container =
             target.split_whitespace().filter(|word| !word.starts_with('-')).collect::<Vec<_>>().join("/");
         self.expected.clear();

@@ -33,13 +33,8 @@ pub fn evidence(series: &SavedSeries, stated: &Stated) -> Result<GroupEvidence, 
     };
     let mut stretches = Vec::new();
     if is_life || readings.len() > 2 {
-        for (index, pair) in readings.windows(2).enumerate() {
-            stretches.push(between(
-                &pair[0],
-                &pair[1],
-                None,
-                format!("snapshots {} to {}", index + 1, index + 2),
-            )?);
+        for (index, [first, last]) in readings.array_windows().enumerate() {
+            stretches.push(between(first, last, None, format!("snapshots {} to {}", index + 1, index + 2))?);
         }
     }
     Ok(GroupEvidence { whole, stretches })

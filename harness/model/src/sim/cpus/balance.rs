@@ -1,6 +1,6 @@
 //! Which CPU a thread runs on: placement at wake-up, and load balancing.
 
-use rand::Rng;
+use rand::{Rng, RngExt};
 use throttlelab_workloads::time::{MICROSECOND, Nanos};
 
 use super::{Queued, RunQueues};

@@ -9,7 +9,7 @@ mod ranking;
 mod shares;
 mod warmth;
 
-use rand::Rng;
+use rand::{Rng, RngExt};
 use throttlelab_workloads::time::{NEVER, Nanos};
 
 pub use self::balance::Waker;
