@@ -26,6 +26,8 @@ use crate::{Actor, ActorStep, Kind, Process, Record};
 
 /// What the thread-pool literature reckons with. Only touched pages become resident.
 pub(super) const STACK: usize = 1 << 20;
+pub(super) const FEWER_THREADS: &str =
+    "use fewer threads, or raise `ulimit -u`, `ulimit -v` or the unit's TasksMax";
 
 pub(super) struct NativeExecutor {
     pub process: Process,
@@ -256,7 +258,6 @@ fn pin(cpu: usize) -> nix::Result<()> {
 
 fn start_thread(id: usize, body: impl FnOnce() + Send + 'static) -> io::Result<()> {
     std::thread::Builder::new().stack_size(STACK).spawn(body).map(drop).map_err(|error| {
-        let advice = "use fewer threads, or raise `ulimit -u`, `ulimit -v` or the unit's TasksMax";
-        io::Error::new(error.kind(), format!("cannot start thread {}: {error}; {advice}", id + 1))
+        io::Error::new(error.kind(), format!("cannot start thread {}: {error}; {FEWER_THREADS}", id + 1))
     })
 }

@@ -14,7 +14,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::executor::NativeExecutor;
+use super::executor::{FEWER_THREADS, NativeExecutor};
 use crate::http::{ClientOrders, HttpClient};
 use crate::time::{MILLISECOND, Nanos};
 use crate::{Plan, Record};
@@ -87,7 +87,13 @@ fn run_trial() -> io::Result<()> {
 /// The whole life of a worker process.
 pub fn serve() -> ! {
     // A thread that died quietly would leave a plausible, wrong record.
-    std::panic::set_hook(Box::new(|panic| fail(panic)));
+    std::panic::set_hook(Box::new(|panic| match panic.payload_as_str() {
+        // A new thread maps this by itself, so it may be the first to find no room.
+        Some(cause) if cause.contains("alternative stack") => {
+            fail(format_args!("cannot start threads: {cause}; {FEWER_THREADS}"))
+        }
+        _ => fail(panic),
+    }));
     match run_trial() {
         Ok(()) => std::process::exit(0),
         Err(error) => fail(error),
